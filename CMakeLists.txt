@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.18)
+project(Flurry VERSION 0.1.0 LANGUAGES C)
+
+option(FLURRY_WERROR "Treat warnings as errors" OFF)
+option(FLURRY_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+set(FLURRY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+include(cmake/Settings.cmake)
+include(cmake/Targets.cmake)
+
+foreach(folder base proto job net nn datasets scheduler server trainer tools bench)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
+if(CMOCKA_FOUND)
+  enable_testing()
+  add_subdirectory(tests)
+else()
+  message(STATUS "cmocka was not found, so the tests are not built")
+endif()
+
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)

@@ -1,0 +1,45 @@
+/* A model as the federation sees it: named float32 tensors, back to back in one flat vector. */
+#ifndef FL_BASE_LAYOUT_H
+#define FL_BASE_LAYOUT_H
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { FL_MAX_RANK = 8, FL_MAX_TENSORS = 65536, FL_MAX_TENSOR_NAME = 255 };
+#define FL_MAX_VALUES ((int64_t)1 << 36)
+
+typedef struct {
+    char *name;
+    int rank;
+    int64_t shape[FL_MAX_RANK];
+    int64_t offset, size; /* in values */
+} fl_tensor;
+
+/* Empty when zeroed. */
+typedef struct {
+    fl_tensor *tensors;
+    size_t count, capacity;
+    int64_t size; /* values in all tensors */
+} fl_layout;
+
+/* Appends a tensor. Refuses one that would pass the limits above. */
+fl_status fl_layout_add(fl_layout *layout, const char *name, int rank, const int64_t *shape, fl_error *error);
+fl_status fl_layout_copy(fl_layout *copy, const fl_layout *layout, fl_error *error);
+void fl_layout_free(fl_layout *layout);
+
+/* NULL if there is none. */
+const fl_tensor *fl_layout_find(const fl_layout *layout, const char *name);
+
+/* The tensor that holds value `index` of the flat vector, which must exist. */
+const fl_tensor *fl_layout_at(const fl_layout *layout, int64_t index);
+
+/* Fails, naming the first tensor that differs, unless both have the same tensors in the same order. */
+fl_status fl_layout_compare(const fl_layout *actual, const fl_layout *expected, fl_error *error);
+
+/* Writes "32x1x5x5", or "scalar". */
+enum { FL_SHAPE_TEXT = 176 };
+void fl_shape_format(char out[FL_SHAPE_TEXT], int rank, const int64_t *shape);
+
+#endif

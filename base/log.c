@@ -1,0 +1,69 @@
+#include "base/log.h"
+
+#include "base/text.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\033[K"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char log_name[32] = "flurry";
+static char bar[128];
+
+void fl_log_name(const char *name) {
+    fl_format(log_name, sizeof log_name, "%s", name);
+}
+
+/* Another process may have a bar on the same terminal, so every line there starts by erasing. */
+static void print_line(char *line) {
+    fl_make_printable(line);
+    pthread_mutex_lock(&lock);
+    fprintf(stderr, "%s%s\n%s", isatty(STDERR_FILENO) ? ERASE_LINE : "", line, bar);
+    pthread_mutex_unlock(&lock);
+}
+
+void fl_log(const char *format, ...) {
+    char line[2048];
+    time_t now = time(NULL);
+    struct tm local;
+    size_t used = strftime(line, sizeof line, "%H:%M:%S ", localtime_r(&now, &local));
+    used += (size_t)snprintf(line + used, sizeof line - used, "%s: ", log_name);
+    va_list arguments;
+    va_start(arguments, format);
+    fl_vformat(line + used, sizeof line - used, format, arguments);
+    va_end(arguments);
+    print_line(line);
+}
+
+void fl_log_progress(double fraction, const char *label) {
+    enum { WIDTH = 30 };
+    if (!isatty(STDERR_FILENO))
+        return;
+    pthread_mutex_lock(&lock);
+    bar[0] = '\0';
+    if (fraction >= 0) {
+        int filled = (int)(FL_MIN(fraction, 1) * WIDTH);
+        fl_format(bar, sizeof bar, "[%-*.*s] %.46s", WIDTH, filled, "##############################", label);
+        fl_make_printable(bar);
+    }
+    fprintf(stderr, ERASE_LINE "%s", bar);
+    pthread_mutex_unlock(&lock);
+}
+
+int fl_log_exit(fl_status status, const fl_error *error) {
+    if (bar[0])
+        fl_log_progress(-1, "");
+    if (status == FL_OK && fflush(stdout) != 0) {
+        fl_log("error: cannot write the output");
+        return FL_FAILED;
+    }
+    if (status != FL_OK) {
+        char line[sizeof error->message + 64];
+        fl_format(line, sizeof line, "%s: error: %s", log_name, error->message);
+        print_line(line);
+    }
+    return (int)status;
+}

@@ -1,0 +1,31 @@
+# Compiler settings that every folder shares.
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes
+                    -Wmissing-prototypes -Wundef)
+# Results must not depend on whether the compiler chose to fuse a multiply with an add.
+add_compile_options(-ffp-contract=off)
+add_link_options(LINKER:--as-needed)
+if(FLURRY_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(FLURRY_SANITIZE)
+  add_compile_options(-fsanitize=${FLURRY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_link_options(-fsanitize=${FLURRY_SANITIZE})
+endif()
+if(FLURRY_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()

@@ -1,0 +1,66 @@
+/* A graph made ready to run on one device: weights, optimiser state and working memory.
+ * One thread at a time may use a network. Any number of networks may run at once. */
+#ifndef FL_NN_NETWORK_H
+#define FL_NN_NETWORK_H
+
+#include "base/batch.h"
+#include "nn/model.h"
+
+#include <stdbool.h>
+
+/* The update rules are those of torch.optim. */
+typedef struct {
+    const char *name; /* "sgd" or "adam" */
+    double momentum;  /* sgd */
+    double weight_decay;
+    double beta1, beta2, epsilon; /* adam */
+    double clip;                  /* the largest norm of the whole gradient; 0 is no limit */
+} fl_optimizer_settings;
+
+typedef struct {
+    const char *device; /* "auto", "cpu", "cuda" or "cuda:N" */
+    int threads;
+    int64_t max_batch;
+    const fl_optimizer_settings *optimizer; /* NULL for a network that never trains */
+} fl_network_settings;
+
+/* Sums over the samples seen. */
+typedef struct {
+    int64_t samples;
+    double loss;
+    int64_t correct;
+} fl_totals;
+
+typedef struct fl_network fl_network;
+
+/* Reserves all the memory that steps will need. The graph must outlive the network. */
+fl_status fl_network_new(const fl_graph *graph, const fl_network_settings *settings, fl_network **network,
+                         fl_error *error);
+void fl_network_free(fl_network *network);
+
+/* For logs: "cpu (avx512, 1 thread)". */
+const char *fl_network_device(const fl_network *network);
+
+/* Copy the weights in and out, laid out as fl_graph_layout says. */
+fl_status fl_network_set_weights(fl_network *network, const float *weights, fl_error *error);
+fl_status fl_network_get_weights(fl_network *network, float *weights, fl_error *error);
+
+/* The optimiser's state as bytes that any device can read back. Setting NULL starts it afresh. After its
+ * weights and this state are set, nothing that a network did before affects its results. */
+size_t fl_network_state_size(const fl_network *network);
+fl_status fl_network_set_state(fl_network *network, const void *state, fl_error *error);
+fl_status fl_network_get_state(fl_network *network, void *state, fl_error *error);
+
+/* One optimiser step on the batch's mean loss. Adds to the totals. */
+fl_status fl_network_train(fl_network *network, const fl_batch *batch, double learning_rate, fl_error *error);
+
+/* Adds the batch to the totals, and changes nothing else. */
+fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_error *error);
+
+/* Writes size x classes logits. */
+fl_status fl_network_predict(fl_network *network, const fl_batch *batch, float *logits, fl_error *error);
+
+/* Gives the totals since the last call, and clears them. */
+fl_status fl_network_take_totals(fl_network *network, fl_totals *totals, fl_error *error);
+
+#endif

@@ -1,0 +1,21 @@
+/* A model card: the JSON object that says how to build a model and feed it. Role folders hold it, and so does
+ * a saved model's metadata, so that the file alone is enough to predict:
+ *
+ *   {"name": "mnist_cnn", "options": {}, "input": [1, 28, 28], "preprocessing": {"divide_by": 255},
+ *    "labels": ["0", "1", ...]}
+ */
+#ifndef FL_TRAINER_LEARNER_CARD_H
+#define FL_TRAINER_LEARNER_CARD_H
+
+#include "base/json.h"
+#include "datasets/dataset.h"
+#include "nn/model.h"
+
+/* `options` is an object of numbers. `labels` is an array of strings, or NULL for "0", "1" and so on. */
+fl_status fl_card_make(const char *name, const json_t *options, const fl_data_shape *shape,
+                       const json_t *labels, json_t **card, fl_error *error);
+
+/* Checks a card, which may come from any file, and builds its graph. */
+fl_status fl_card_build(const json_t *card, fl_graph **graph, fl_data_shape *shape, fl_error *error);
+
+#endif
