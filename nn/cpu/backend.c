@@ -1,0 +1,179 @@
+/* The CPU's back-end table: each stage as a walk over the planned operations or parameters. */
+#include "base/text.h"
+#include "nn/cpu/engine.h"
+#include "nn/cpu/float_mode.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A pass over one weight in memory takes about as long as this many multiply-adds in registers. */
+enum { SWEEP_COST = 16 };
+
+static void destroy(fl_engine *engine) {
+    for (size_t i = 0; i < engine->operation_count; i++)
+        if (engine->operations[i].type->release)
+            engine->operations[i].type->release(&engine->operations[i]);
+    fl_team_free(engine->team);
+    fl_memory_free(&engine->memory);
+    free(engine);
+}
+
+static fl_status start(fl_engine *engine, fl_error *error) {
+    const int threads = engine->settings.threads;
+    FL_TRY(fl_cpu_path_choose(&engine->path, error));
+    fl_format(engine->description, sizeof engine->description, "cpu (%s, %d thread%s)", engine->path->name,
+              threads, threads == 1 ? "" : "s");
+    FL_TRY(fl_team_new(threads, &engine->team, error));
+    return fl_engine_plan(engine, error);
+}
+
+static fl_status create(const fl_graph *graph, const fl_engine_settings *settings, fl_engine **engine,
+                        fl_error *error) {
+    fl_engine *made = malloc(sizeof *made);
+    if (!made)
+        return FL_NO_MEMORY(error);
+    *made = (fl_engine){.graph = graph, .settings = *settings, .weights_version = 1};
+    const fl_status status = start(made, error);
+    if (status == FL_OK)
+        *engine = made;
+    else
+        destroy(made);
+    return status;
+}
+
+static const char *describe(const fl_engine *engine) {
+    return engine->description;
+}
+
+static fl_status write_plane(fl_engine *engine, fl_plane plane, const void *values, fl_error *error) {
+    (void)error;
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        fl_parameter_write(&engine->parameters[i], plane, values);
+    engine->weights_version += plane == FL_WEIGHTS;
+    return FL_OK;
+}
+
+static fl_status read_plane(fl_engine *engine, fl_plane plane, void *values, fl_error *error) {
+    (void)error;
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        fl_parameter_read(&engine->parameters[i], plane, values);
+    return FL_OK;
+}
+
+/* Ends a stage that began with fl_float_mode_enter. */
+static fl_status finish(const fl_engine *engine, fl_float_mode mode, fl_error *error) {
+    fl_float_mode_restore(mode);
+    return engine->failed ? FL_FAIL(error, "%s", engine->error.message) : FL_OK;
+}
+
+static const fl_activation *logits_of(const fl_engine *engine) {
+    return &engine->activations[engine->graph->count - 1];
+}
+
+static fl_status forward(fl_engine *engine, const fl_batch *batch, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    const fl_activation *input = &engine->activations[0];
+    engine->batch = batch->size;
+    for (int64_t i = 0; i < batch->size; i++)
+        memcpy(input->values + i * input->stride, batch->inputs + i * input->size,
+               fl_float_bytes(input->size));
+    for (size_t i = 0; i < engine->operation_count; i++)
+        engine->operations[i].type->forward(&engine->operations[i]);
+    if (batch->labels)
+        fl_cross_entropy(logits_of(engine), batch, &engine->totals);
+    return finish(engine, mode, error);
+}
+
+/* A pass over one parameter. */
+typedef struct {
+    const fl_cpu_path *path;
+    fl_parameter *parameter;
+    const fl_update *update;
+    float scale;
+} sweep;
+
+/* Runs the task on every parameter that has a gradient buffer. */
+static void sweep_parameters(fl_engine *engine, fl_task task, sweep job) {
+    job.path = engine->path;
+    for (size_t i = 0; i < engine->graph->layout.count; i++) {
+        job.parameter = &engine->parameters[i];
+        if (job.parameter->gradient)
+            fl_team_run(engine->team, fl_team_parts(engine->team, job.parameter->size, SWEEP_COST), task,
+                        &job);
+    }
+}
+
+static void update_part(void *context, fl_part part) {
+    const sweep *job = context;
+    const fl_range range = fl_part_range(part, job->parameter->size, FL_LINE);
+    job->path->update(job->update, job->parameter, range.begin, job->parameter->gradient + range.begin,
+                      range.end - range.begin);
+}
+
+static void scale_part(void *context, fl_part part) {
+    const sweep job = *(const sweep *)context;
+    const fl_range range = fl_part_range(part, job.parameter->size, FL_LINE);
+    for (int64_t i = range.begin; i < range.end; i++)
+        job.parameter->gradient[i] *= job.scale;
+}
+
+static fl_status apply_update(fl_engine *engine, const fl_update *update, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    sweep_parameters(engine, update_part, (sweep){.update = update});
+    engine->weights_version++;
+    return finish(engine, mode, error);
+}
+
+static fl_status backward(fl_engine *engine, const fl_update *update, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    engine->fused_update = update;
+    for (size_t i = engine->operation_count; i-- > 0;)
+        if (engine->operations[i].output->gradient)
+            engine->operations[i].type->backward(&engine->operations[i]);
+    engine->fused_update = NULL;
+    FL_TRY(finish(engine, mode, error));
+    return update ? apply_update(engine, update, error) : FL_OK;
+}
+
+/* As torch.nn.utils.clip_grad_norm_. A norm of NaN spreads to every weight. */
+static fl_status clip(fl_engine *engine, double max_norm, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    double squares = 0;
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        squares += engine->path->sum_squares(engine->parameters[i].gradient, engine->parameters[i].size);
+    const double scale = max_norm / (sqrt(squares) + 1e-6);
+    if (!(scale >= 1))
+        sweep_parameters(engine, scale_part, (sweep){.scale = (float)scale});
+    return finish(engine, mode, error);
+}
+
+static fl_status read_logits(fl_engine *engine, float *logits, fl_error *error) {
+    (void)error;
+    const fl_activation *output = logits_of(engine);
+    for (int64_t i = 0; i < engine->batch; i++)
+        memcpy(logits + i * output->size, output->values + i * output->stride, fl_float_bytes(output->size));
+    return FL_OK;
+}
+
+static fl_status take_totals(fl_engine *engine, fl_totals *totals, fl_error *error) {
+    (void)error;
+    *totals = engine->totals;
+    engine->totals = (fl_totals){0};
+    return FL_OK;
+}
+
+const fl_backend fl_cpu_backend = {
+    .version = FL_BACKEND_VERSION,
+    .create = create,
+    .destroy = destroy,
+    .describe = describe,
+    .write = write_plane,
+    .read = read_plane,
+    .forward = forward,
+    .backward = backward,
+    .clip = clip,
+    .update = apply_update,
+    .read_logits = read_logits,
+    .take_totals = take_totals,
+};

@@ -1,0 +1,84 @@
+#include "nn/cpu/plain/plain.h"
+
+/* Where one output value's window lies. */
+typedef struct {
+    int64_t input,
+        weight; /* indices of its corner in the first channel, perhaps in the padding, and filter */
+    fl_range rows, columns; /* the taps that fall within the image */
+} placement;
+
+static size_t match(const fl_node *chain, size_t length) {
+    (void)length;
+    return chain->layer.kind == FL_LAYER_CONVOLUTION;
+}
+
+static placement place(const fl_operation *operation, int64_t sample, int64_t filter, int64_t pixel) {
+    const fl_window window = operation->nodes->layer.window;
+    const fl_shape shape = operation->input->shape;
+    const int64_t top = pixel / operation->output->shape.width * window.stride - window.padding;
+    const int64_t left = pixel % operation->output->shape.width * window.stride - window.padding;
+    return (placement){
+        .input = sample * operation->input->stride + top * shape.width + left,
+        .weight = filter * shape.channels * window.kernel * window.kernel,
+        .rows = {FL_MAX(0, -top), FL_MIN(window.kernel, shape.height - top)},
+        .columns = {FL_MAX(0, -left), FL_MIN(window.kernel, shape.width - left)},
+    };
+}
+
+static double convolve(const fl_operation *operation, placement at) {
+    const fl_shape shape = operation->input->shape;
+    const int64_t kernel = operation->nodes->layer.window.kernel;
+    const float *weights = operation->weight->planes[FL_WEIGHTS] + at.weight;
+    double sum = 0;
+    for (int64_t channel = 0; channel < shape.channels; channel++)
+        for (int64_t y = at.rows.begin; y < at.rows.end; y++)
+            for (int64_t x = at.columns.begin; x < at.columns.end; x++)
+                sum += (double)weights[(channel * kernel + y) * kernel + x] *
+                       operation->input->values[at.input + (channel * shape.height + y) * shape.width + x];
+    return sum;
+}
+
+static void spread(const fl_operation *operation, placement at, float gradient) {
+    const fl_activation *input = operation->input;
+    const int64_t kernel = operation->nodes->layer.window.kernel;
+    for (int64_t channel = 0; channel < input->shape.channels; channel++) {
+        for (int64_t y = at.rows.begin; y < at.rows.end; y++) {
+            const int64_t in = at.input + (channel * input->shape.height + y) * input->shape.width;
+            const int64_t tap = at.weight + (channel * kernel + y) * kernel;
+            for (int64_t x = at.columns.begin; x < at.columns.end; x++) {
+                operation->weight->gradient[tap + x] += gradient * input->values[in + x];
+                if (input->gradient)
+                    input->gradient[in + x] += gradient * operation->weight->planes[FL_WEIGHTS][tap + x];
+            }
+        }
+    }
+}
+
+static void forward(fl_operation *operation) {
+    const fl_activation *output = operation->output;
+    const int64_t pixels = output->shape.height * output->shape.width;
+    for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
+        for (int64_t i = 0; i < output->size; i++) {
+            const double sum = convolve(operation, place(operation, sample, i / pixels, i % pixels));
+            output->values[sample * output->stride + i] =
+                (float)(sum + operation->bias->planes[FL_WEIGHTS][i / pixels]);
+        }
+    }
+}
+
+static void backward(fl_operation *operation) {
+    const fl_activation *output = operation->output;
+    const int64_t pixels = output->shape.height * output->shape.width;
+    fl_plain_clear_gradients(operation);
+    for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
+        for (int64_t i = 0; i < output->size; i++) {
+            const float gradient = output->gradient[sample * output->stride + i];
+            if (gradient == 0)
+                continue;
+            operation->bias->gradient[i / pixels] += gradient;
+            spread(operation, place(operation, sample, i / pixels, i % pixels), gradient);
+        }
+    }
+}
+
+const fl_operation_type fl_plain_convolution = {match, fl_operation_plan_plain, forward, backward, NULL};

@@ -1,0 +1,43 @@
+#include "nn/cpu/plain/plain.h"
+
+#include <math.h>
+#include <string.h>
+
+const fl_operation_type *const fl_plain_operations[] = {
+    &fl_plain_convolution, &fl_plain_linear, &fl_plain_max_pool, &fl_plain_relu, NULL,
+};
+
+void fl_plain_clear_gradients(fl_operation *operation) {
+    const fl_activation *input = operation->input;
+    if (input->gradient)
+        memset(input->gradient, 0, fl_float_bytes(operation->engine->batch * input->stride));
+    for (size_t i = 0; i < operation->nodes->tensor_count; i++)
+        memset(operation->weight[i].gradient, 0, fl_float_bytes(operation->weight[i].size));
+}
+
+static void update_weights(const fl_update *update, fl_parameter *parameter, int64_t offset,
+                           const float *gradient, int64_t count) {
+    float *weights = parameter->planes[FL_WEIGHTS];
+    float *first = parameter->planes[FL_FIRST_MOMENT], *second = parameter->planes[FL_SECOND_MOMENT];
+    for (int64_t i = offset; i < offset + count; i++) {
+        float step = gradient[i - offset] + update->weight_decay * weights[i];
+        if (update->rule == FL_RULE_MOMENTUM) {
+            first[i] = update->beta1 * first[i] + step;
+            step = first[i];
+        } else if (update->rule == FL_RULE_ADAM) {
+            first[i] += update->gain1 * (step - first[i]);
+            second[i] = update->beta2 * second[i] + update->gain2 * step * step;
+            step = first[i] / (sqrtf(second[i]) * update->correction + update->epsilon);
+        }
+        weights[i] -= update->rate * step;
+    }
+}
+
+static double sum_squares(const float *values, int64_t count) {
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += (double)values[i] * values[i];
+    return sum;
+}
+
+const fl_cpu_path fl_path_reference = {"reference", fl_plain_operations, update_weights, sum_squares};

@@ -1,0 +1,68 @@
+/* A model's structure: nodes that name their inputs, each after the nodes that it reads. Node 0 is the input,
+ * and the last node gives the logits. Back ends read these structures; only the functions change them. */
+#ifndef FL_NN_GRAPH_H
+#define FL_NN_GRAPH_H
+
+#include "nn/model.h"
+
+enum { FL_MAX_NODE_INPUTS = 4, FL_MAX_NODE_NAME = 63, FL_MAX_SAMPLE_VALUES = 1 << 26 };
+
+/* Of one sample. A vector is channels x 1 x 1. */
+typedef struct {
+    int64_t channels, height, width;
+} fl_shape;
+
+static inline int64_t fl_shape_size(fl_shape shape) {
+    return shape.channels * shape.height * shape.width;
+}
+
+typedef enum {
+    FL_LAYER_INPUT,
+    FL_LAYER_CONVOLUTION,
+    FL_LAYER_LINEAR,
+    FL_LAYER_MAX_POOL,
+    FL_LAYER_RELU,
+    FL_LAYER_COUNT
+} fl_layer_kind;
+
+/* A square window that slides over an image. */
+typedef struct {
+    int64_t kernel, stride, padding;
+} fl_window;
+
+typedef struct {
+    fl_layer_kind kind;
+    int64_t outputs;  /* convolution: channels; linear: features */
+    fl_window window; /* convolution, max-pool */
+} fl_layer;
+
+typedef struct {
+    char name[FL_MAX_NODE_NAME + 1];
+    fl_layer layer;
+    size_t inputs[FL_MAX_NODE_INPUTS], input_count; /* indices of nodes */
+    size_t readers;                                 /* how many inputs name this node */
+    fl_shape shape;                                 /* of its output */
+    size_t first_tensor, tensor_count;              /* in the layout: weight, then bias */
+} fl_node;
+
+struct fl_graph {
+    fl_node *nodes;
+    size_t count;
+    fl_layout layout;
+};
+
+/* A graph of one node, named "input". */
+fl_status fl_graph_new(fl_shape input, fl_graph **graph, fl_error *error);
+
+/* Adds a node that reads the named nodes. After a failure the graph can only be freed. */
+fl_status fl_graph_add(fl_graph *graph, const char *name, fl_layer layer, const char *const *inputs,
+                       size_t input_count, fl_error *error);
+
+/* Adds a node that reads the last one. */
+fl_status fl_graph_append(fl_graph *graph, const char *name, fl_layer layer, fl_error *error);
+
+static inline const fl_node *fl_graph_output(const fl_graph *graph) {
+    return &graph->nodes[graph->count - 1];
+}
+
+#endif

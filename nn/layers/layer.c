@@ -1,0 +1,42 @@
+#include "nn/layers/layer.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { MAX_WINDOW = 1024 };
+
+fl_status fl_layer_slide_window(fl_node *node, fl_shape input, fl_error *error) {
+    const fl_window window = node->layer.window;
+    if (window.kernel < 1 || window.kernel > MAX_WINDOW || window.stride < 1 || window.stride > MAX_WINDOW)
+        return FL_REJECT(error, "kernel and stride must be from 1 to %d", MAX_WINDOW);
+    if (window.padding < 0 || window.padding >= window.kernel)
+        return FL_REJECT(error, "padding must be from 0 to one less than the kernel");
+    const int64_t height = input.height + 2 * window.padding, width = input.width + 2 * window.padding;
+    if (height < window.kernel || width < window.kernel)
+        return FL_REJECT(
+            error, "an input of %" PRId64 "x%" PRId64 " is too small for a window of %" PRId64 "x%" PRId64,
+            input.height, input.width, window.kernel, window.kernel);
+    node->shape.height = (height - window.kernel) / window.stride + 1;
+    node->shape.width = (width - window.kernel) / window.stride + 1;
+    return FL_OK;
+}
+
+fl_status fl_layer_add_weight_and_bias(const fl_node *node, int rank, const int64_t *shape, fl_layout *layout,
+                                       fl_error *error) {
+    if (shape[0] < 1)
+        return FL_REJECT(error, "it needs at least one output");
+    char name[FL_MAX_TENSOR_NAME + 1];
+    fl_format(name, sizeof name, "%s.weight", node->name);
+    FL_TRY(fl_layout_add(layout, name, rank, shape, error));
+    fl_format(name, sizeof name, "%s.bias", node->name);
+    return fl_layout_add(layout, name, 1, shape, error);
+}
+
+void fl_layer_initialise_uniform(const fl_tensor *tensors, fl_random *random, float *weights) {
+    const fl_tensor *weight = &tensors[0], *bias = &tensors[1];
+    const double bound = 1 / sqrt((double)weight->size / (double)bias->size);
+    for (int64_t i = weight->offset; i < bias->offset + bias->size; i++)
+        weights[i] = (float)((2 * fl_random_uniform(random) - 1) * bound);
+}

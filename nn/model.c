@@ -1,0 +1,79 @@
+#include "nn/model.h"
+
+#include "base/text.h"
+#include "nn/models/models.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static const fl_model_type *const model_types[] = {
+    &fl_mnist_cnn_model,
+    &fl_lenet_model,
+    &fl_mnist_mlp_model,
+    &fl_mnist_softmax_model,
+};
+
+/* Finds `word` among `count` names, or refuses it with the nearest name or else all of them. */
+static fl_status find_name(const char *what, const char *word, const char *const *names, size_t count,
+                           size_t *index, fl_error *error) {
+    fl_suggestion suggestion = {.word = word};
+    char all[256] = "";
+    for (*index = 0; *index < count; ++*index) {
+        if (strcmp(names[*index], word) == 0)
+            return FL_OK;
+        fl_suggestion_offer(&suggestion, names[*index]);
+        fl_append(all, sizeof all, "%s%s", *index ? ", " : "", names[*index]);
+    }
+    if (suggestion.best)
+        return FL_REJECT(error, "unknown %s \"%s\"; did you mean \"%s\"?", what, word, suggestion.best);
+    return FL_REJECT(error, "unknown %s \"%s\"; there are %s", what, word, count ? all : "none");
+}
+
+static fl_status read_options(const fl_model_type *type, const fl_model_spec *spec, int64_t *sizes,
+                              fl_error *error) {
+    const char *names[FL_MAX_MODEL_OPTIONS] = {0};
+    size_t count = 0;
+    for (; count < FL_MAX_MODEL_OPTIONS && type->options[count].name; count++) {
+        names[count] = type->options[count].name;
+        sizes[count] = type->options[count].standard;
+    }
+    for (size_t i = 0; i < spec->option_count; i++) {
+        const fl_model_option *given = &spec->options[i];
+        size_t index;
+        FL_TRY(find_name("option", given->name, names, count, &index, error));
+        const int64_t max = type->options[index].max;
+        if (!(given->value >= 1 && given->value <= (double)max) || given->value != floor(given->value))
+            return FL_REJECT(error, "option %s must be a whole number from 1 to %" PRId64 ", not %g",
+                             given->name, max, given->value);
+        sizes[index] = (int64_t)given->value;
+    }
+    return FL_OK;
+}
+
+static fl_status build(const fl_model_type *type, const fl_model_spec *spec, fl_graph **graph,
+                       fl_error *error) {
+    int64_t sizes[FL_MAX_MODEL_OPTIONS] = {0};
+    FL_TRY(read_options(type, spec, sizes, error));
+    if (spec->classes < 1)
+        return FL_REJECT(error, "it needs at least one class");
+    FL_TRY(fl_graph_new((fl_shape){spec->channels, spec->height, spec->width}, graph, error));
+    return type->build(*graph, sizes, spec->classes, error);
+}
+
+fl_status fl_model_build(const fl_model_spec *spec, fl_graph **graph, fl_error *error) {
+    *graph = NULL;
+    const char *names[FL_COUNT(model_types)];
+    for (size_t i = 0; i < FL_COUNT(model_types); i++)
+        names[i] = model_types[i]->name;
+    size_t index;
+    FL_TRY(find_name("model", spec->name, names, FL_COUNT(names), &index, error));
+
+    const fl_status status = build(model_types[index], spec, graph, error);
+    if (status != FL_OK) {
+        fl_error_prefix(error, "model %s", spec->name);
+        fl_graph_free(*graph);
+        *graph = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,50 @@
+#include "nn/optimizer.h"
+
+#include <math.h>
+#include <string.h>
+
+static fl_status check_range(const char *name, double value, double limit, fl_error *error) {
+    if (value >= 0 && value < limit)
+        return FL_OK;
+    if (isinf(limit))
+        return FL_REJECT(error, "the optimiser's %s must be finite and at least 0, not %g", name, value);
+    return FL_REJECT(error, "the optimiser's %s must be at least 0 and below %g, not %g", name, limit, value);
+}
+
+fl_status fl_optimizer_check(const fl_optimizer_settings *settings, fl_rule *rule, fl_error *error) {
+    FL_TRY(check_range("weight_decay", settings->weight_decay, INFINITY, error));
+    FL_TRY(check_range("clip", settings->clip, INFINITY, error));
+    if (strcmp(settings->name, "sgd") == 0) {
+        *rule = settings->momentum > 0 ? FL_RULE_MOMENTUM : FL_RULE_SGD;
+        return check_range("momentum", settings->momentum, INFINITY, error);
+    }
+    if (strcmp(settings->name, "adam") == 0) {
+        *rule = FL_RULE_ADAM;
+        FL_TRY(check_range("beta1", settings->beta1, 1, error));
+        FL_TRY(check_range("beta2", settings->beta2, 1, error));
+        return check_range("epsilon", settings->epsilon, INFINITY, error);
+    }
+    return FL_REJECT(error, "unknown optimiser \"%s\"; there are sgd and adam", settings->name);
+}
+
+int fl_rule_moments(fl_rule rule) {
+    static const int moments[] = {[FL_RULE_SGD] = 0, [FL_RULE_MOMENTUM] = 1, [FL_RULE_ADAM] = 2};
+    return moments[rule];
+}
+
+fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule, double learning_rate,
+                            uint64_t step) {
+    fl_update update = {.rule = rule, .rate = (float)learning_rate};
+    update.weight_decay = (float)settings->weight_decay;
+    if (rule == FL_RULE_MOMENTUM)
+        update.beta1 = (float)settings->momentum;
+    if (rule == FL_RULE_ADAM) {
+        update.rate = (float)(learning_rate / (1 - pow(settings->beta1, (double)step)));
+        update.beta2 = (float)settings->beta2;
+        update.gain1 = (float)(1 - settings->beta1);
+        update.gain2 = (float)(1 - settings->beta2);
+        update.correction = (float)(1 / sqrt(1 - pow(settings->beta2, (double)step)));
+        update.epsilon = (float)settings->epsilon;
+    }
+    return update;
+}

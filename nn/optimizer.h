@@ -1,0 +1,33 @@
+/* Optimisers as back ends see them: the constants of one step of an element-wise rule. */
+#ifndef FL_NN_OPTIMIZER_H
+#define FL_NN_OPTIMIZER_H
+
+#include "nn/network.h"
+
+enum { FL_MAX_MOMENTS = 2 };
+
+/* With g = gradient + weight_decay * w, and moments m and v that start at zero: */
+typedef enum {
+    FL_RULE_SGD,      /* w -= rate * g */
+    FL_RULE_MOMENTUM, /* m = beta1 * m + g;  w -= rate * m */
+    FL_RULE_ADAM      /* m += gain1 * (g - m);  v = beta2 * v + gain2 * g * g;
+                       * w -= rate * m / (sqrt(v) * correction + epsilon) */
+} fl_rule;
+
+typedef struct {
+    fl_rule rule;
+    float rate, weight_decay;
+    float beta1, beta2, gain1, gain2, correction, epsilon;
+} fl_update;
+
+/* Checks the settings, and finds their rule. */
+fl_status fl_optimizer_check(const fl_optimizer_settings *settings, fl_rule *rule, fl_error *error);
+
+/* How many values the rule keeps for each weight. */
+int fl_rule_moments(fl_rule rule);
+
+/* `step` counts from 1. */
+fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule, double learning_rate,
+                            uint64_t step);
+
+#endif
