@@ -8,6 +8,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { FL_MAX_SAMPLES = 100000000, FL_MAX_CLASSES = 1000000, FL_MAX_SIDE = 4096, FL_MAX_CHANNELS = 4 };
+#define FL_MAX_DATA_BYTES ((int64_t)1 << 35) /* of one split in memory */
+
 typedef struct fl_dataset fl_dataset;
 
 /* What all sites must agree on. */
@@ -15,6 +18,9 @@ typedef struct {
     int64_t channels, height, width;
     int64_t classes;
 } fl_data_shape;
+
+/* Refuses a size that is not positive or is past the limits above. */
+fl_status fl_data_shape_check(const fl_data_shape *shape, fl_error *error);
 
 typedef struct {
     const char *format;            /* "auto" or "idx" */
@@ -32,6 +38,16 @@ void fl_dataset_free(fl_dataset *dataset);
 
 size_t fl_dataset_size(const fl_dataset *dataset);
 
+/* Both splits of one load have the same shape. Unless one was expected, `classes` is the largest label plus
+ * one. */
+fl_data_shape fl_dataset_shape(const fl_dataset *dataset);
+
+/* One for each sample, each below `classes`. */
+const int32_t *fl_dataset_labels(const fl_dataset *dataset);
+
+/* The name of the format that it was read from. */
+const char *fl_dataset_format(const fl_dataset *dataset);
+
 /* A new dataset of these samples, in this order. */
 fl_status fl_dataset_select(const fl_dataset *dataset, const uint32_t *indices, size_t count,
                             fl_dataset **selection, fl_error *error);
@@ -43,7 +59,7 @@ fl_status fl_batcher_new(const fl_data_shape *shape, int64_t max_batch, fl_batch
                          fl_error *error);
 void fl_batcher_free(fl_batcher *batcher);
 
-/* The batch is valid until the next call. */
+/* `count` is at most `max_batch`. The batch is valid until the next call. */
 fl_batch fl_batcher_gather(fl_batcher *batcher, const fl_dataset *dataset, const uint32_t *indices,
                            size_t count);
 

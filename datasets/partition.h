@@ -4,6 +4,8 @@
 
 #include "datasets/dataset.h"
 
+enum { FL_MAX_PARTS = 100000000 };
+
 typedef struct {
     const char *name; /* "iid", "shards" or "dirichlet" */
     size_t parts;

@@ -1,0 +1,34 @@
+/* The table of data formats. A new format is a file in formats/ and a row in format.c. */
+#ifndef FL_DATASETS_FORMAT_H
+#define FL_DATASETS_FORMAT_H
+
+#include "datasets/dataset.h"
+
+typedef struct {
+    const char *name;
+    const char *usual_files; /* for the message about a path that holds no data */
+
+    /* Whether the file or folder looks like this format. A damaged one should, so that `load` says why. */
+    bool (*detect)(const char *path);
+
+    /* Reads each split that is asked for (not NULL), and leaves NULL for one that is absent. A named file is
+     * the training split. `expected` may be NULL. The caller frees the datasets whatever the result. */
+    fl_status (*load)(const char *path, const fl_data_shape *expected, fl_dataset **train, fl_dataset **test,
+                      fl_error *error);
+
+    /* Writes one shard into an existing folder, as exactly the files of `shard_files`, which NULL ends. */
+    fl_status (*write)(const char *folder, const fl_dataset *train, const fl_dataset *test, fl_error *error);
+    const char *const *shard_files;
+
+    /* Whether `load` would consider a folder entry of this name. */
+    bool (*reads_name)(const char *name);
+} fl_data_format;
+
+extern const fl_data_format fl_idx_format;
+
+fl_status fl_data_format_find(const char *name, const fl_data_format **format, fl_error *error);
+
+/* Fails, saying what was sought, if no format recognises the path. */
+fl_status fl_data_format_detect(const char *path, const fl_data_format **format, fl_error *error);
+
+#endif
