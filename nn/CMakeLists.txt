@@ -6,3 +6,22 @@ flurry_library(fl_nn
     cpu/backend.c cpu/float_mode.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c cpu/plan.c cpu/team.c
     cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/max_pool.c cpu/plain/relu.c
   USES fl_core Threads::Threads)
+
+# flurry_cpu_path(NAME flag...): builds cpu/vector/ for one instruction set, as part of fl_nn.
+function(flurry_cpu_path name)
+  set(sources dots.c linear.c multiply.c path.c pooled.c pooled_direct.c pooled_winograd.c sparse.c transpose.c)
+  list(TRANSFORM sources PREPEND cpu/vector/)
+  string(TOUPPER ${name} upper)
+  add_library(fl_nn_${name} OBJECT ${sources})
+  target_include_directories(fl_nn_${name} PRIVATE $<TARGET_PROPERTY:fl_nn,INCLUDE_DIRECTORIES>)
+  target_compile_definitions(fl_nn_${name} PRIVATE FL_PATH=${name} FL_PATH_${upper})
+  target_compile_options(fl_nn_${name} PRIVATE -fno-math-errno ${ARGN})
+  target_sources(fl_nn PRIVATE $<TARGET_OBJECTS:fl_nn_${name}>)
+endfunction()
+
+flurry_cpu_path(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  flurry_cpu_path(avx2 -mavx2 -mfma)
+  flurry_cpu_path(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
+  target_compile_definitions(fl_nn PRIVATE FL_HAVE_X86_PATHS)
+endif()

@@ -77,6 +77,9 @@ struct fl_engine {
     fl_error error;
 };
 
+/* The builds of vector/. The first two exist only on x86-64. */
+extern const fl_cpu_path fl_path_avx512, fl_path_avx2, fl_path_portable;
+
 /* The best path for this CPU, or the one that FLURRY_CPU names. */
 fl_status fl_cpu_path_choose(const fl_cpu_path **path, fl_error *error);
 

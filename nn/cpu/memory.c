@@ -39,6 +39,13 @@ void *fl_memory_reserve(fl_memory *memory, int64_t count, size_t item_size) {
     return buffer;
 }
 
+int64_t *fl_memory_steps(fl_memory *memory, int64_t count, int64_t step) {
+    int64_t *offsets = fl_memory_reserve(memory, count, sizeof *offsets);
+    for (int64_t i = 0; offsets && i < count; i++)
+        offsets[i] = i * step;
+    return offsets;
+}
+
 void fl_memory_free(fl_memory *memory) {
     while (memory->blocks) {
         struct fl_memory_block *block = memory->blocks;

@@ -18,6 +18,10 @@ typedef struct {
 
 /* Zeroed room for `count` items, starting on a cache line. Large buffers take no pages until used. */
 void *fl_memory_reserve(fl_memory *memory, int64_t count, size_t item_size);
+
+/* The offsets 0, step, 2 * step and so on. */
+int64_t *fl_memory_steps(fl_memory *memory, int64_t count, int64_t step);
+
 void fl_memory_free(fl_memory *memory);
 
 static inline float *fl_memory_floats(fl_memory *memory, int64_t count) {

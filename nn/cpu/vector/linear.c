@@ -1,0 +1,224 @@
+/* A linear layer, with the ReLU that may follow it. Threads share the rows of the weights.
+ *
+ * At small batches the time goes into moving weights, so the backward pass visits each block of them once: it
+ * adds the block's share to the input's gradient, and updates the block while it is still in the cache. Under
+ * plain SGD it skips the rows whose gradient ReLU has zeroed for the whole batch. */
+#include "nn/cpu/vector/kernels.h"
+
+enum { PANEL_ROWS = 24, BLOCK_COLUMNS = 4 * FL_LINE, BAND_COLUMNS = 1024 };
+
+/* Reading a weight takes about as long as using it for this many samples. */
+enum { MEMORY_COST = 4 };
+
+typedef struct {
+    int64_t *sample_offsets; /* max_batch: where each sample starts in the input */
+    int64_t *row_offsets;    /* outputs: where each row in use starts in the weights; by part */
+    float *row_gradients;    /* outputs x max_batch: the output's gradient for each row in use */
+    float
+        *input_gradients; /* (parts - 1) x max_batch x input stride: the shares of all parts but the first */
+} linear;
+
+static size_t match(const fl_node *chain, size_t length) {
+    if (chain[0].layer.kind != FL_LAYER_LINEAR)
+        return 0;
+    return length > 1 && chain[1].layer.kind == FL_LAYER_RELU ? 2 : 1;
+}
+
+static bool has_relu(const fl_operation *operation) {
+    return operation->node_count == 2;
+}
+
+static int count_parts(const fl_operation *operation, int64_t batch) {
+    return fl_team_parts(operation->engine->team, operation->output->stride / FL_LINE,
+                         FL_LINE * operation->input->stride * (batch + MEMORY_COST));
+}
+
+static fl_status plan(fl_operation *operation, fl_error *error) {
+    fl_engine *engine = operation->engine;
+    const fl_activation *input = operation->input;
+    const int64_t rows = operation->output->size, batch = engine->settings.max_batch;
+    fl_engine_reserve(engine, operation->weight, (fl_packing){rows, input->size, 1, input->stride}, false);
+    fl_engine_reserve(engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
+    (void)error;
+    linear *self = operation->state = fl_memory_reserve(&engine->memory, 1, sizeof *self);
+    if (!self || !engine->settings.trains)
+        return FL_OK;
+    self->sample_offsets = fl_memory_steps(&engine->memory, batch, input->stride);
+    self->row_offsets = fl_memory_reserve(&engine->memory, rows, sizeof(int64_t));
+    self->row_gradients = fl_memory_floats(&engine->memory, rows * batch);
+    if (input->gradient)
+        self->input_gradients =
+            fl_memory_floats(&engine->memory, (count_parts(operation, batch) - 1) * batch * input->stride);
+    return FL_OK;
+}
+
+static void forward_part(void *context, fl_part part) {
+    const fl_operation *operation = context;
+    const fl_activation *input = operation->input, *output = operation->output;
+    const fl_range rows = fl_part_range(part, output->size, FL_LINE);
+    const fl_dots dots = {
+        .samples = operation->engine->batch,
+        .rows = rows.end - rows.begin,
+        .length = input->stride,
+        .inputs = input->values,
+        .weights = operation->weight->planes[FL_WEIGHTS] + rows.begin * input->stride,
+        .out = output->values + rows.begin,
+        .out_stride = output->stride,
+    };
+    for (int64_t sample = 0; sample < dots.samples; sample++)
+        memcpy(dots.out + sample * output->stride, operation->bias->planes[FL_WEIGHTS] + rows.begin,
+               fl_float_bytes(dots.rows));
+    fl_add_dots(&dots);
+    for (int64_t sample = 0; sample < dots.samples; sample++) {
+        float *out = dots.out + sample * output->stride;
+        for (int64_t i = 0; has_relu(operation) && i < dots.rows; i += FL_LANES)
+            fl_store(out + i, fl_gate(fl_load(out + i), fl_load(out + i)));
+        memset(out + dots.rows, 0, fl_float_bytes(fl_round_up(dots.rows, 4) - dots.rows));
+    }
+}
+
+static void forward(fl_operation *operation) {
+    fl_team_run(operation->engine->team, count_parts(operation, operation->engine->batch), forward_part,
+                operation);
+}
+
+/* Whether a weight's update is just a multiple of its gradient, applied in this pass. */
+static bool updates_in_place(const fl_operation *operation) {
+    const fl_update *update = operation->engine->fused_update;
+    return update && update->rule == FL_RULE_SGD && update->weight_decay == 0;
+}
+
+/* Takes the gradient back through the ReLU, sums the bias's, and lists the rows that have any from the
+ * start of `rows`, and the others from its end. Returns how many have. */
+static int64_t sort_rows(const fl_operation *operation, fl_range rows) {
+    const linear *self = operation->state;
+    const fl_activation *output = operation->output;
+    const int64_t batch = operation->engine->batch;
+    int64_t live = rows.begin, dead = rows.end;
+    for (int64_t first = rows.begin; first < rows.end; first += FL_LANES) {
+        fl_vector sums = fl_splat(0);
+        fl_integers any = {0};
+        for (int64_t at = first; at < batch * output->stride; at += output->stride) {
+            fl_vector gradient = fl_load(output->gradient + at);
+            if (has_relu(operation))
+                gradient = fl_gate(fl_load(output->values + at), gradient);
+            fl_store(output->gradient + at, gradient);
+            sums += gradient;
+            any |= gradient != fl_splat(0);
+        }
+        for (int64_t row = first; row < FL_MIN(first + FL_LANES, rows.end); row++) {
+            const int64_t place = any[row - first] ? live++ : --dead;
+            operation->bias->gradient[row] = sums[row - first];
+            self->row_offsets[place] = row * operation->input->stride;
+            for (int64_t sample = 0; sample < batch; sample++)
+                self->row_gradients[place * batch + sample] = output->gradient[sample * output->stride + row];
+        }
+    }
+    return live - rows.begin;
+}
+
+/* Finds the gradient of a block of weights, and stores or applies it. `panel` counts in the sorted rows. */
+static void finish_block(const fl_operation *operation, fl_range panel, int64_t column, int64_t columns) {
+    const linear *self = operation->state;
+    const fl_update *update = operation->engine->fused_update;
+    const int64_t batch = operation->engine->batch;
+    fl_product product = {
+        .rows = panel.end - panel.begin,
+        .depth = batch,
+        .columns = columns,
+        .a = self->row_gradients + panel.begin * batch,
+        .a_row_step = batch,
+        .a_depth_step = 1,
+        .b = operation->input->values + column,
+        .b_rows = self->sample_offsets,
+        .c_rows = self->row_offsets + panel.begin,
+    };
+    if (!update) {
+        product.c = operation->weight->gradient + column;
+        fl_multiply(&product);
+    } else if (updates_in_place(operation)) {
+        product.c = operation->weight->planes[FL_WEIGHTS] + column;
+        product.adds = true;
+        product.scale = -update->rate;
+        fl_multiply(&product);
+    } else {
+        _Alignas(fl_vector) float gradient[PANEL_ROWS * BLOCK_COLUMNS];
+        int64_t offsets[PANEL_ROWS];
+        for (int64_t i = 0; i < PANEL_ROWS; i++)
+            offsets[i] = i * BLOCK_COLUMNS;
+        product.c = gradient;
+        product.c_rows = offsets;
+        fl_multiply(&product);
+        for (int64_t i = 0; i < product.rows; i++)
+            fl_update_weights(update, operation->weight, self->row_offsets[panel.begin + i] + column,
+                              gradient + offsets[i], columns);
+    }
+}
+
+/* Adds a block's share to the input's gradient. */
+static void pass_back(const fl_operation *operation, fl_range panel, int64_t column, int64_t columns,
+                      float *input_gradient) {
+    const linear *self = operation->state;
+    const int64_t batch = operation->engine->batch;
+    fl_multiply(&(fl_product){
+        .rows = batch,
+        .depth = panel.end - panel.begin,
+        .columns = columns,
+        .a = self->row_gradients + panel.begin * batch,
+        .a_row_step = 1,
+        .a_depth_step = batch,
+        .b = operation->weight->planes[FL_WEIGHTS] + column,
+        .b_rows = self->row_offsets + panel.begin,
+        .c = input_gradient + column,
+        .c_rows = self->sample_offsets,
+        .adds = true,
+        .scale = 1,
+    });
+}
+
+static void backward_part(void *context, fl_part part) {
+    const fl_operation *operation = context;
+    const linear *self = operation->state;
+    const int64_t stride = operation->input->stride, input_count = operation->engine->batch * stride;
+    const fl_range rows = fl_part_range(part, operation->output->size, FL_LINE);
+    const int64_t live_end = rows.begin + sort_rows(operation, rows);
+    const int64_t end = updates_in_place(operation) ? live_end : rows.end;
+    float *input_gradient = operation->input->gradient;
+    if (input_gradient && part.index > 0)
+        input_gradient = self->input_gradients + (part.index - 1) * input_count;
+    if (input_gradient)
+        memset(input_gradient, 0, fl_float_bytes(input_count));
+
+    for (int64_t band = 0; band < stride; band += BAND_COLUMNS) {
+        const int64_t band_end = FL_MIN(band + BAND_COLUMNS, stride);
+        for (int64_t row = rows.begin; row < end; row += PANEL_ROWS) {
+            const fl_range panel = {row, FL_MIN(row + PANEL_ROWS, end)};
+            const fl_range live = {row, FL_MIN(panel.end, live_end)};
+            for (int64_t column = band; column < band_end; column += BLOCK_COLUMNS) {
+                const int64_t columns = FL_MIN(BLOCK_COLUMNS, band_end - column);
+                if (input_gradient && live.end > live.begin)
+                    pass_back(operation, live, column, columns, input_gradient);
+                finish_block(operation, panel, column, columns);
+            }
+        }
+    }
+}
+
+static void add_shares(void *context, fl_part part) {
+    const fl_operation *operation = context;
+    const linear *self = operation->state;
+    const int64_t count = operation->engine->batch * operation->input->stride;
+    const fl_range range = fl_part_range(part, count, FL_LINE);
+    for (int share = 0; share < part.count - 1; share++)
+        fl_add_floats(operation->input->gradient + range.begin,
+                      self->input_gradients + share * count + range.begin, range.end - range.begin);
+}
+
+static void backward(fl_operation *operation) {
+    const int parts = count_parts(operation, operation->engine->batch);
+    fl_team_run(operation->engine->team, parts, backward_part, operation);
+    if (parts > 1 && operation->input->gradient)
+        fl_team_run(operation->engine->team, parts, add_shares, operation);
+}
+
+const fl_operation_type fl_fast_linear = {match, plan, forward, backward, NULL};

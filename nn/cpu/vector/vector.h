@@ -1,0 +1,153 @@
+/* The vector type of one CPU path. The build compiles this folder once for each path, with that path's
+ * instruction set and with FL_PATH set to its name; only this file knows the differences. */
+#ifndef FL_NN_CPU_VECTOR_VECTOR_H
+#define FL_NN_CPU_VECTOR_VECTOR_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(FL_PATH_AVX512)
+#include <immintrin.h>
+#define FL_LANES 16
+#define FL_REGISTERS 32
+#define FL_INTRINSIC(name) _mm512_##name
+#elif defined(FL_PATH_AVX2)
+#include <immintrin.h>
+#define FL_LANES 8
+#define FL_REGISTERS 16
+#define FL_INTRINSIC(name) _mm256_##name
+#else
+#define FL_LANES 4
+#define FL_REGISTERS 16
+#endif
+
+/* Gives a function that other files call a different symbol on each path. */
+#define FL_JOIN(name, path) name##_##path
+#define FL_EXPAND_AND_JOIN(name, path) FL_JOIN(name, path)
+#define FL_ON_PATH(name) FL_EXPAND_AND_JOIN(name, FL_PATH)
+
+/* A kernel's tile sizes become constants by inlining, and unrolling then keeps its arrays in registers. */
+#define FL_INLINE static inline __attribute__((always_inline))
+#if defined(__clang__)
+#define FL_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define FL_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+typedef float fl_vector __attribute__((vector_size(FL_LANES * sizeof(float))));
+typedef int32_t fl_integers __attribute__((vector_size(FL_LANES * sizeof(float)))); /* and comparisons */
+typedef float fl_quad __attribute__((vector_size(4 * sizeof(float))));
+
+/* Loads and stores need no alignment. */
+typedef fl_vector fl_loose_vector __attribute__((aligned(sizeof(float))));
+typedef fl_quad fl_loose_quad __attribute__((aligned(sizeof(float))));
+
+FL_INLINE fl_vector fl_load(const float *from) {
+    return *(const fl_loose_vector *)from;
+}
+
+FL_INLINE void fl_store(float *to, fl_vector value) {
+    *(fl_loose_vector *)to = value;
+}
+
+#if defined(__clang__)
+#define FL_SHUFFLE_QUADS(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+typedef int32_t fl_quad_order __attribute__((vector_size(sizeof(fl_quad))));
+#define FL_SHUFFLE_QUADS(a, b, ...) __builtin_shuffle(a, b, (fl_quad_order){__VA_ARGS__})
+#endif
+
+FL_INLINE void fl_transpose_quads(fl_quad rows[4]) {
+    const fl_quad a = FL_SHUFFLE_QUADS(rows[0], rows[1], 0, 4, 1, 5);
+    const fl_quad b = FL_SHUFFLE_QUADS(rows[0], rows[1], 2, 6, 3, 7);
+    const fl_quad c = FL_SHUFFLE_QUADS(rows[2], rows[3], 0, 4, 1, 5);
+    const fl_quad d = FL_SHUFFLE_QUADS(rows[2], rows[3], 2, 6, 3, 7);
+    rows[0] = FL_SHUFFLE_QUADS(a, c, 0, 1, 4, 5);
+    rows[1] = FL_SHUFFLE_QUADS(a, c, 2, 3, 6, 7);
+    rows[2] = FL_SHUFFLE_QUADS(b, d, 0, 1, 4, 5);
+    rows[3] = FL_SHUFFLE_QUADS(b, d, 2, 3, 6, 7);
+}
+
+#ifdef FL_INTRINSIC
+
+FL_INLINE fl_vector fl_splat(float value) {
+    return FL_INTRINSIC(set1_ps)(value);
+}
+
+/* a * b + c */
+FL_INLINE fl_vector fl_fma(fl_vector a, fl_vector b, fl_vector c) {
+    return FL_INTRINSIC(fmadd_ps)(a, b, c);
+}
+
+FL_INLINE fl_vector fl_sqrt(fl_vector value) {
+    return FL_INTRINSIC(sqrt_ps)(value);
+}
+
+/* The sum of the lanes of each of four vectors. */
+FL_INLINE fl_quad fl_sum_lanes(const fl_vector v[4]) {
+    const fl_vector ab = FL_INTRINSIC(unpacklo_ps)(v[0], v[1]) + FL_INTRINSIC(unpackhi_ps)(v[0], v[1]);
+    const fl_vector cd = FL_INTRINSIC(unpacklo_ps)(v[2], v[3]) + FL_INTRINSIC(unpackhi_ps)(v[2], v[3]);
+    const fl_vector all = FL_INTRINSIC(shuffle_ps)(ab, cd, 0x44) + FL_INTRINSIC(shuffle_ps)(ab, cd, 0xEE);
+#if FL_LANES == 16
+    const __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+#else
+    const __m256 half = all;
+#endif
+    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+}
+
+#else
+
+FL_INLINE fl_vector fl_splat(float value) {
+    return (fl_vector){value, value, value, value};
+}
+
+FL_INLINE fl_vector fl_fma(fl_vector a, fl_vector b, fl_vector c) {
+    return a * b + c;
+}
+
+FL_INLINE fl_vector fl_sqrt(fl_vector value) {
+    return (fl_vector){sqrtf(value[0]), sqrtf(value[1]), sqrtf(value[2]), sqrtf(value[3])};
+}
+
+FL_INLINE fl_quad fl_sum_lanes(const fl_vector v[4]) {
+    fl_quad rows[4] = {v[0], v[1], v[2], v[3]};
+    fl_transpose_quads(rows);
+    return (rows[0] + rows[1]) + (rows[2] + rows[3]);
+}
+
+#endif
+
+/* Lane by lane, `yes` where a > b, and `no` elsewhere. */
+FL_INLINE fl_integers fl_choose(fl_vector a, fl_vector b, fl_integers yes, fl_integers no) {
+#if FL_LANES == 16
+    const __mmask16 greater = _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+    return (fl_integers)_mm512_mask_blend_epi32(greater, (__m512i)no, (__m512i)yes);
+#else
+    return ((a > b) & yes) | (~(a > b) & no);
+#endif
+}
+
+/* The larger, or `b` if either is NaN. */
+FL_INLINE fl_vector fl_max(fl_vector a, fl_vector b) {
+#ifdef FL_INTRINSIC
+    return FL_INTRINSIC(max_ps)(a, b);
+#else
+    return (fl_vector)fl_choose(a, b, (fl_integers)a, (fl_integers)b);
+#endif
+}
+
+/* `value`, but zero where `gate` is at most zero, which NaN is not. */
+FL_INLINE fl_vector fl_gate(fl_vector gate, fl_vector value) {
+    return (fl_vector)(~(gate <= fl_splat(0)) & (fl_integers)value);
+}
+
+/* The next piece, of at most `most`, to cut from `left` items so that the last piece is not a sliver. */
+FL_INLINE int64_t fl_even_piece(int64_t left, int64_t most) {
+    if (left <= most)
+        return left;
+    return left < 2 * most ? (left + 1) / 2 : most;
+}
+
+#endif
