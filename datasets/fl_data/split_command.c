@@ -1,0 +1,118 @@
+#include "base/json.h"
+#include "base/log.h"
+#include "datasets/fl_data/commands.h"
+#include "datasets/split.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct {
+    const char *out, *format, *test, *partition;
+    int64_t nodes, seed;
+    double alpha;
+    bool json;
+} split_settings;
+
+static const fl_option options[] = {
+    {"nodes", "N", FL_OPTION_INTEGER, offsetof(split_settings, nodes), "How many trainers (required)", 1,
+     FL_MAX_NODES},
+    {"out", "DIR", FL_OPTION_TEXT, offsetof(split_settings, out), "Where the shards go (required)", 0, 0},
+    {"format", "F", FL_OPTION_TEXT, offsetof(split_settings, format), "auto (the default) or idx", 0, 0},
+    {"test", "PATH", FL_OPTION_TEXT, offsetof(split_settings, test), "The test data, if not in PATH", 0, 0},
+    {"partition", "P", FL_OPTION_TEXT, offsetof(split_settings, partition),
+     "iid (the default), shards or dirichlet", 0, 0},
+    {"alpha", "A", FL_OPTION_NUMBER, offsetof(split_settings, alpha),
+     "For dirichlet; smaller is more uneven (default 0.5)", 1e-9, 1e9},
+    {"seed", "S", FL_OPTION_INTEGER, offsetof(split_settings, seed), "Chooses the deal (default 1)", 0,
+     0x1p53},
+    {"json", NULL, FL_OPTION_FLAG, offsetof(split_settings, json), "Print the result as JSON", 0, 0},
+};
+
+const fl_command fl_split_command = {
+    .name = "fl_data split",
+    .operands = "PATH",
+    .summary = "Deal a dataset out to trainers.\nWrites DIR/0, DIR/1 and so on, and DIR/schema.yaml.",
+    .example = "fl_data split ~/mnist --nodes 4 --out mid_data/mnist",
+    .min_operands = 1,
+    .max_operands = 1,
+    .options = options,
+    .option_count = FL_COUNT(options),
+};
+
+/* The classes are counted from the largest label, so one stray label shows as classes with no samples. */
+static fl_status warn_of_unused_classes(const fl_dataset *train, fl_error *error) {
+    int64_t classes = fl_dataset_shape(train).classes;
+    bool *seen = calloc((size_t)classes, sizeof *seen);
+    if (!seen)
+        return FL_NO_MEMORY(error);
+    int64_t unused = classes;
+    const int32_t *labels = fl_dataset_labels(train);
+    for (size_t i = 0; i < fl_dataset_size(train); i++) {
+        unused -= !seen[labels[i]];
+        seen[labels[i]] = true;
+    }
+    free(seen);
+    if (unused > 0)
+        fl_log("warning: the largest label is %" PRId64 ", but %" PRId64
+               " of the classes up to it have no training samples; is a label out of range?",
+               classes - 1, unused);
+    return FL_OK;
+}
+
+static fl_status report(const split_settings *settings, const fl_split *split, fl_error *error) {
+    size_t fewest = SIZE_MAX;
+    size_t most = 0;
+    for (size_t node = 0; node < split->settings.parts; node++) {
+        size_t size = split->train_parts.starts[node + 1] - split->train_parts.starts[node];
+        fewest = FL_MIN(fewest, size);
+        most = FL_MAX(most, size);
+    }
+    if (fewest == 0)
+        fl_log("warning: some shards have no training samples, so their trainers will sit out");
+    size_t train = fl_dataset_size(split->train);
+    size_t test = fl_dataset_size(split->test);
+    if (settings->json)
+        return fl_json_print(json_pack("{s:o, s:I, s:s, s:I, s:I, s:I, s:I}", "out",
+                                       fl_json_text(settings->out), "nodes", (json_int_t)settings->nodes,
+                                       "partition", settings->partition, "train", (json_int_t)train, "test",
+                                       (json_int_t)test, "smallest", (json_int_t)fewest, "largest",
+                                       (json_int_t)most),
+                             error);
+    printf("Split %zu training and %zu test samples (%s) into %" PRId64 " shards in %s\n", train, test,
+           settings->partition, settings->nodes, settings->out);
+    printf("Training samples in a shard: %zu to %zu\n", fewest, most);
+    return FL_OK;
+}
+
+static fl_status split_path(const char *path, const split_settings *settings, fl_split *split,
+                            fl_error *error) {
+    if (!settings->nodes || !settings->out)
+        return FL_REJECT(error, "%s is needed, as in: %s", settings->nodes ? "--out" : "--nodes",
+                         fl_split_command.example);
+    fl_data_source source = {.format = settings->format, .path = path, .test_path = settings->test};
+    FL_TRY(fl_dataset_load(&source, &split->train, &split->test, error));
+    if (fl_dataset_size(split->train) == 0)
+        return FL_REJECT(error, "%s has no training samples; name a folder or file that has", path);
+    split->settings = (fl_partition_settings){settings->partition, (size_t)settings->nodes, settings->alpha,
+                                              (uint64_t)settings->seed};
+    FL_TRY(fl_partition_make(&split->settings, split->train, split->test, &split->train_parts,
+                             &split->test_parts, error));
+    FL_TRY(fl_split_write(split, settings->out, error));
+    FL_TRY(warn_of_unused_classes(split->train, error));
+    return report(settings, split, error);
+}
+
+fl_status fl_split_run(int argc, char **argv, fl_error *error) {
+    split_settings settings = {.format = "auto", .partition = "iid", .alpha = 0.5, .seed = 1};
+    fl_arguments arguments;
+    fl_split split = {0};
+    fl_status status = fl_command_parse(&fl_split_command, argc, argv, &settings, &arguments, error);
+    if (status == FL_OK && !arguments.answered)
+        status = split_path(arguments.operands.items[0], &settings, &split, error);
+    fl_partition_free(&split.train_parts);
+    fl_partition_free(&split.test_parts);
+    fl_dataset_free(split.train);
+    fl_dataset_free(split.test);
+    fl_arguments_free(&arguments);
+    return status;
+}

@@ -1,0 +1,95 @@
+#include "datasets/image/codec.h"
+
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+/* Encoders write about ten scans. Each costs a pass over the whole picture, however few bytes it has. */
+enum { MAX_SCANS = 100, EXIF_MARKER = JPEG_APP0 + 1 };
+
+typedef struct {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_error_mgr handlers;
+    struct jpeg_progress_mgr progress;
+    jmp_buf escape;
+    fl_error *error;
+} jpeg_decoder;
+
+static void give_up(jpeg_decoder *decoder, const char *cause) {
+    fl_error_set(decoder->error, "damaged JPEG (%s); save or copy it again", cause);
+    longjmp(decoder->escape, 1);
+}
+
+static void on_error(j_common_ptr jpeg) {
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    give_up(jpeg->client_data, message);
+}
+
+/* libjpeg only warns of missing data, and would fill the rest of the picture with grey. */
+static void on_message(j_common_ptr jpeg, int level) {
+    int code = jpeg->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE))
+        on_error(jpeg);
+}
+
+static void on_progress(j_common_ptr jpeg) {
+    jpeg_decoder *decoder = jpeg->client_data;
+    if (decoder->jpeg.input_scan_number > MAX_SCANS)
+        give_up(decoder, "it has too many scans");
+}
+
+/* Adobe's programs, and those that follow them, store each ink inverted. */
+static void inks_to_colours(fl_image *image, bool inverted) {
+    int flip = inverted ? 0 : 0xFF;
+    for (size_t i = 0; i < image->height * image->width; i++) {
+        uint8_t *pixel = image->pixels[i];
+        for (size_t ink = 0; ink < 3; ink++)
+            pixel[ink] = (uint8_t)(((pixel[ink] ^ flip) * (pixel[3] ^ flip) + 127) / 255);
+        pixel[3] = 0xFF;
+    }
+}
+
+static fl_status read_pixels(jpeg_decoder *decoder, const uint8_t *bytes, size_t size, fl_image *image,
+                             int *orientation) {
+    if (setjmp(decoder->escape))
+        return FL_INVALID;
+    j_decompress_ptr jpeg = &decoder->jpeg;
+    jpeg_create_decompress(jpeg);
+    jpeg->progress = &decoder->progress;
+    jpeg_mem_src(jpeg, bytes, size);
+    jpeg_save_markers(jpeg, EXIF_MARKER, 0xFFFF);
+    jpeg_read_header(jpeg, TRUE);
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
+        if (marker->data_length >= 6 && memcmp(marker->data, "Exif\0", 6) == 0)
+            *orientation = fl_exif_orientation(marker->data + 6, marker->data_length - 6);
+    }
+    FL_TRY(fl_image_reserve(image, jpeg->image_height, jpeg->image_width, decoder->error));
+    bool inks = jpeg->out_color_space == JCS_CMYK;
+    jpeg->out_color_space = inks ? JCS_CMYK : JCS_EXT_RGBA;
+    jpeg_start_decompress(jpeg);
+    while (jpeg->output_scanline < jpeg->output_height) {
+        JSAMPROW row = (JSAMPROW)(image->pixels + jpeg->output_scanline * image->width);
+        jpeg_read_scanlines(jpeg, &row, 1);
+    }
+    if (inks)
+        inks_to_colours(image, jpeg->saw_Adobe_marker);
+    return FL_OK;
+}
+
+fl_status fl_jpeg_decode(const uint8_t *bytes, size_t size, fl_image *image, int *orientation,
+                         fl_error *error) {
+    jpeg_decoder decoder = {.progress.progress_monitor = on_progress, .error = error};
+    decoder.jpeg.err = jpeg_std_error(&decoder.handlers);
+    decoder.jpeg.client_data = &decoder;
+    decoder.handlers.error_exit = on_error;
+    decoder.handlers.emit_message = on_message;
+    fl_status status = read_pixels(&decoder, bytes, size, image, orientation);
+    jpeg_destroy_decompress(&decoder.jpeg);
+    return status;
+}

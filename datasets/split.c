@@ -1,0 +1,181 @@
+#include "datasets/split.h"
+
+#include "base/file.h"
+#include "base/yaml.h"
+#include "datasets/format.h"
+#include "datasets/schema.h"
+#include "datasets/storage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    const fl_split *split;
+    const fl_data_format *format;
+    const char *folder;
+    fl_path staging, schema;
+    size_t old_nodes; /* the shards that an earlier split wrote here */
+    size_t node;      /* the one being checked */
+} writer;
+
+static fl_status not_ours(const char *path, fl_error *error) {
+    return FL_REJECT(error,
+                     "%s is in the way, and fl_data split did not write it; move it, or choose another --out",
+                     path);
+}
+
+static fl_status read_old_schema(writer *state, fl_error *error) {
+    if (!fl_exists(state->schema.text))
+        return FL_OK;
+    fl_text content = {0};
+    fl_schema old;
+    FL_TRY(fl_file_read(state->schema.text, FL_YAML_MAX_BYTES, &content, error));
+    fl_status status = fl_schema_parse(content.data, content.size, state->schema.text, &old, error);
+    fl_text_free(&content);
+    FL_TRY(status);
+    if (!old.generated || old.nodes > FL_MAX_NODES || strcmp(old.format, state->format->name) != 0)
+        return not_ours(state->schema.text, error);
+    state->old_nodes = (size_t)old.nodes;
+    return FL_OK;
+}
+
+static bool came_from(const fl_dataset *dataset, const char *path) {
+    struct stat about;
+    if (stat(path, &about) != 0)
+        return false;
+    for (size_t i = 0; i < FL_COUNT(dataset->origins); i++) {
+        if (dataset->origins[i].device == about.st_dev && dataset->origins[i].inode == about.st_ino)
+            return true;
+    }
+    return false;
+}
+
+static fl_status check_entry(void *context, const char *name, fl_error *error) {
+    const writer *state = context;
+    fl_path path;
+    FL_TRY(fl_path_format(&path, error, "%s/%zu/%s", state->folder, state->node, name));
+    bool ours = false;
+    for (const char *const *file = state->format->shard_files; *file; file++)
+        ours =
+            ours || (strcmp(*file, name) == 0 && state->node < state->old_nodes && !fl_is_folder(path.text));
+    if (ours && (came_from(state->split->train, path.text) || came_from(state->split->test, path.text)))
+        return FL_REJECT(error, "the split would replace its own input, %s; choose another --out", path.text);
+    bool mixes_in = !ours && state->node < state->split->settings.parts && state->format->reads_name(name);
+    return mixes_in ? not_ours(path.text, error) : FL_OK;
+}
+
+static fl_status check_shard(writer *state, fl_error *error) {
+    fl_path shard;
+    struct stat about;
+    FL_TRY(fl_path_format(&shard, error, "%s/%zu", state->folder, state->node));
+    if (lstat(shard.text, &about) != 0)
+        return FL_OK;
+    if (!S_ISDIR(about.st_mode))
+        return not_ours(shard.text, error);
+    if (access(shard.text, W_OK | X_OK) != 0)
+        return FL_REJECT(error, "cannot write in %s: %s", shard.text, strerror(errno));
+    return fl_folder_each(shard.text, check_entry, state, error);
+}
+
+static fl_status select_part(const fl_dataset *dataset, const fl_partition *parts, size_t node,
+                             fl_dataset **part, fl_error *error) {
+    return fl_dataset_select(dataset, parts->indices + parts->starts[node],
+                             parts->starts[node + 1] - parts->starts[node], part, error);
+}
+
+static fl_status stage_shard(const writer *state, size_t node, fl_error *error) {
+    const fl_split *split = state->split;
+    fl_path shard;
+    FL_TRY(fl_path_format(&shard, error, "%s/%zu", state->staging.text, node));
+    FL_TRY(fl_folder_make(shard.text, error));
+    fl_dataset *train = NULL;
+    fl_dataset *test = NULL;
+    fl_status status = select_part(split->train, &split->train_parts, node, &train, error);
+    if (status == FL_OK)
+        status = select_part(split->test, &split->test_parts, node, &test, error);
+    if (status == FL_OK)
+        status = state->format->write(shard.text, train, test, error);
+    fl_dataset_free(train);
+    fl_dataset_free(test);
+    return status;
+}
+
+/* Moves a staged shard in, or removes an old one that has no successor. Other files in its folder stay. */
+static fl_status replace_shard(const writer *state, size_t node, fl_error *error) {
+    bool wanted = node < state->split->settings.parts;
+    fl_path shard;
+    FL_TRY(fl_path_format(&shard, error, "%s/%zu", state->folder, node));
+    if (wanted)
+        FL_TRY(fl_folder_make(shard.text, error));
+    for (const char *const *file = state->format->shard_files; *file; file++) {
+        fl_path from;
+        fl_path to;
+        FL_TRY(fl_path_format(&from, error, "%s/%zu/%s", state->staging.text, node, *file));
+        FL_TRY(fl_path_join(&to, shard.text, *file, error));
+        if (wanted ? rename(from.text, to.text) != 0 : unlink(to.text) != 0 && errno != ENOENT)
+            return FL_FAIL(error, "cannot replace %s: %s", to.text, strerror(errno));
+    }
+    if (!wanted)
+        rmdir(shard.text);
+    return FL_OK;
+}
+
+static fl_status write_schema(const writer *state, size_t nodes, bool unfinished, fl_error *error) {
+    fl_schema schema = {.shape = state->split->train->shape,
+                        .nodes = (int64_t)nodes,
+                        .generated = true,
+                        .unfinished = unfinished};
+    fl_format(schema.format, sizeof schema.format, "%s", state->format->name);
+    json_t *document = fl_schema_to_json(&schema, &state->split->settings);
+    fl_status status = document ? fl_yaml_write(state->schema.text, document, error) : FL_NO_MEMORY(error);
+    json_decref(document);
+    return status;
+}
+
+static fl_status write_all(writer *state, int descriptor, fl_error *error) {
+    size_t nodes = state->split->settings.parts;
+    FL_TRY(read_old_schema(state, error));
+    size_t touched = FL_MAX(nodes, state->old_nodes);
+    for (state->node = 0; state->node < touched; state->node++)
+        FL_TRY(check_shard(state, error));
+    for (size_t node = 0; node < nodes; node++)
+        FL_TRY(stage_shard(state, node, error));
+    FL_TRY(write_schema(state, touched, true, error));
+    for (size_t node = 0; node < touched; node++)
+        FL_TRY(replace_shard(state, node, error));
+    if (syncfs(descriptor) != 0)
+        return FL_FAIL(error, "cannot write in %s: %s", state->folder, strerror(errno));
+    return write_schema(state, nodes, false, error);
+}
+
+static int remove_entry(const char *path, const struct stat *about, int type, struct FTW *walk) {
+    (void)about, (void)type, (void)walk;
+    return remove(path);
+}
+
+fl_status fl_split_write(const fl_split *split, const char *folder, fl_error *error) {
+    writer state = {.split = split, .folder = folder};
+    FL_TRY(fl_data_format_find(split->train->format, &state.format, error));
+    FL_TRY(fl_path_join(&state.staging, folder, ".fl_data.partial", error));
+    FL_TRY(fl_path_join(&state.schema, folder, FL_SCHEMA_FILE, error));
+    FL_TRY(fl_folder_make(folder, error));
+    int descriptor = access(folder, W_OK) == 0 ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return FL_REJECT(error, "cannot write in %s: %s", folder, strerror(errno));
+    /* Locking the folder itself leaves no lock file among the shards. */
+    fl_status status = FL_OK;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        status = FL_REJECT(error, "another fl_data split is writing in %s; wait for it", folder);
+    } else {
+        status = write_all(&state, descriptor, error);
+        nftw(state.staging.text, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    }
+    close(descriptor);
+    return status;
+}

@@ -1,0 +1,56 @@
+/* The verbs of fl_model, and the saved model that each opens. */
+#ifndef FL_TOOLS_FL_MODEL_COMMANDS_H
+#define FL_TOOLS_FL_MODEL_COMMANDS_H
+
+#include "base/cli.h"
+#include "base/safetensors.h"
+#include "datasets/dataset.h"
+#include "nn/network.h"
+
+typedef struct {
+    const char *device, *data, *split;
+    int64_t threads;
+    bool json, as_is;
+} fl_model_settings;
+
+#define FL_JSON_OPTION                                                                                       \
+    { "json", NULL, FL_OPTION_FLAG, offsetof(fl_model_settings, json), "Print the result as JSON", 0, 0 }
+#define FL_DEVICE_OPTION                                                                                     \
+    {                                                                                                        \
+        "device", "D", FL_OPTION_TEXT, offsetof(fl_model_settings, device),                                  \
+            "auto (the default), cpu or cuda[:N]", 0, 0                                                      \
+    }
+#define FL_THREADS_OPTION                                                                                    \
+    {                                                                                                        \
+        "threads", "N", FL_OPTION_INTEGER, offsetof(fl_model_settings, threads), "CPU threads (default 1)",  \
+            1, 1024                                                                                          \
+    }
+
+typedef struct {
+    const char *path;
+    fl_safetensors *file;
+    json_t *card; /* NULL, as is the graph, in a file that Flurry did not save */
+    fl_graph *graph;
+    fl_data_shape shape;
+    fl_network *network; /* NULL until started */
+} fl_saved_model;
+
+/* Close the model whatever the result. */
+fl_status fl_saved_model_open(fl_saved_model *model, const char *path, fl_error *error);
+void fl_saved_model_close(fl_saved_model *model);
+
+/* Makes the network and gives it the file's weights. */
+fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
+                               fl_error *error);
+
+extern const fl_command fl_info_command, fl_eval_command, fl_predict_command;
+
+/* `inputs` are the operands after the model. */
+fl_status fl_info_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
+                      fl_error *error);
+fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
+                      fl_error *error);
+fl_status fl_predict_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
+                         fl_error *error);
+
+#endif

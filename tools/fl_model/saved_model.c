@@ -1,0 +1,73 @@
+#include "commands.h"
+
+#include "trainer/learner/card.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MODEL_FORMAT = 1 };
+
+fl_status fl_saved_model_open(fl_saved_model *model, const char *path, fl_error *error) {
+    *model = (fl_saved_model){.path = path};
+    FL_TRY(fl_safetensors_open(path, &model->file, error));
+    const char *format = fl_safetensors_metadata(model->file, "flurry.format");
+    const char *card = fl_safetensors_metadata(model->file, "flurry.model");
+    if (!format && !card)
+        return FL_OK;
+    int64_t version = 0;
+    FL_TRY(fl_format_check(path, format && fl_parse_integer(format, &version) ? version : 0, MODEL_FORMAT,
+                           error));
+    if (!card)
+        return FL_OK;
+    fl_status status = fl_json_parse(card, strlen(card), "flurry.model", &model->card, error);
+    if (status == FL_OK)
+        status = fl_card_build(model->card, &model->graph, &model->shape, error);
+    if (status != FL_OK)
+        fl_error_prefix(error, "%s", path);
+    return status;
+}
+
+void fl_saved_model_close(fl_saved_model *model) {
+    if (model->network)
+        fl_network_free(model->network);
+    if (model->graph)
+        fl_graph_free(model->graph);
+    if (model->file)
+        fl_safetensors_close(model->file);
+    json_decref(model->card);
+}
+
+static fl_status load_weights(fl_saved_model *model, const fl_network_settings *settings, float *weights,
+                              fl_error *error) {
+    const fl_layout *layout = fl_graph_layout(model->graph);
+    FL_TRY(fl_safetensors_read(model->file, layout, weights, error));
+    for (int64_t i = 0; i < layout->size; i++) {
+        if (!isfinite(weights[i]))
+            return FL_REJECT(error, "%s holds NaN or infinity in %s; use an earlier model", model->path,
+                             fl_layout_at(layout, i)->name);
+    }
+    FL_TRY(fl_network_new(model->graph, settings, &model->network, error));
+    return fl_network_set_weights(model->network, weights, error);
+}
+
+fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
+                               fl_error *error) {
+    if (!model->graph)
+        return FL_REJECT(error,
+                         "%s has no flurry.model in its metadata, so its layers are unknown; use a model "
+                         "that a Flurry job saved",
+                         model->path);
+    int64_t size = fl_graph_layout(model->graph)->size;
+    if (size > fl_safetensors_layout(model->file)->size)
+        return FL_REJECT(error,
+                         "%s holds fewer values than its model card needs; save it again with every tensor",
+                         model->path);
+    float *weights = malloc((size_t)size * sizeof *weights);
+    if (!weights)
+        return FL_NO_MEMORY(error);
+    fl_network_settings network = {settings->device, (int)settings->threads, max_batch, NULL};
+    fl_status status = load_weights(model, &network, weights, error);
+    free(weights);
+    return status;
+}
