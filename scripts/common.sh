@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# What the scripts share: installing what is missing, and building.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+# shellcheck disable=SC2034 # the scripts that source this file use it
+build=$(realpath -m "${FL_BUILD:-$root/build}")
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/flurry/venv
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf '%s: error: %s\n' "${0##*/}" "$1" >&2
+    exit "${2:-1}"
+}
+
+# Prints the comment at the top of the calling script.
+usage() {
+    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+}
+
+# install_packages SET...: installs the Debian packages that each set lacks.
+install_packages() {
+    local set package wanted=() missing=() as_root=()
+    for set in "$@"; do
+        case $set in
+        build)
+            wanted+=(build-essential cmake pkg-config libzmq3-dev libprotobuf-c-dev protobuf-c-compiler
+                libuv1-dev libssl-dev libdnnl-dev libyaml-dev libjansson-dev libjpeg-dev libpng-dev zlib1g-dev
+                libsqlite3-dev libmicrohttpd-dev)
+            ;;
+        data) wanted+=(dataset-fashion-mnist) ;;
+        test) wanted+=(libcmocka-dev python3-venv protobuf-compiler iproute2) ;;
+        lint) wanted+=(clang clang-format clang-tidy libclang-rt-dev shellcheck) ;;
+        *) die "there is no package set '$set'" 2 ;;
+        esac
+    done
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian or Ubuntu. Going on as if it has the like of: ${wanted[*]}"
+        return
+    fi
+    # A package counts as there if another provides it, as pkgconf does pkg-config.
+    local present
+    present=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | grep '^installed ' | tr ' ,' '\n')
+    for package in "${wanted[@]}"; do
+        grep -qxF "$package" <<<"$present" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "sudo is missing; as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "Installing${as_root[*]:+ with sudo}: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq >&2 || say "Some package lists were not updated; trying those at hand"
+    # Before Debian 12 and Ubuntu 23.04 the sanitizers' runtime came with clang itself.
+    if ! apt-cache show libclang-rt-dev >/dev/null 2>&1; then
+        read -ra missing <<<"${missing[*]/libclang-rt-dev/}"
+    fi
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+        "${missing[@]}" >&2
+}
+
+# install_python SET: makes the Python environment if need be, and installs scripts/requirements/SET.txt.
+install_python() {
+    local pins stamp=$venv/.installed-$1
+    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || die "the tests need Python 3.10 or later"
+        say "Making a Python environment in $venv"
+        python3 -m venv --clear "$venv"
+    fi
+    pins=$(cat "$root"/scripts/requirements/*.txt | cksum)
+    [[ -f $stamp && $(<"$stamp") == "$pins" ]] && return
+    say "Installing what is missing of the '$1' Python packages into $venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$root/scripts/requirements/$1.txt" >&2
+    echo "$pins" >"$stamp"
+}
+
+# build_into FOLDER [CMAKE_OPTION]...: configures and builds, and shows the log only on failure.
+build_into() {
+    local folder=$1
+    shift
+    say "Building in $folder"
+    mkdir -p "$folder"
+    if ! { cmake -S "$root" -B "$folder" "$@" && cmake --build "$folder" --parallel "$(nproc)"; } \
+        >"$folder/build.log" 2>&1; then
+        tail -n 60 "$folder/build.log" >&2
+        die "the build failed; the whole log is $folder/build.log"
+    fi
+}

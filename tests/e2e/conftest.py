@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import write_digits  # noqa: E402 (only modules imported after that call are rewritten)
+
+
+@pytest.fixture
+def digits(tmp_path):
+    """A folder of 400 training and 100 test images, which the test may change."""
+    return write_digits(tmp_path / "digits")
+
+
+@pytest.fixture(scope="session")
+def mnist():
+    data = os.environ.get("FL_TEST_DATA")
+    if not data or not (Path(data) / "mnist").is_dir():
+        pytest.skip("needs real MNIST: set FL_TEST_DATA to a folder that holds mnist/")
+    return Path(data).resolve() / "mnist"
+
+
+@pytest.fixture(scope="session")
+def fashion_mnist():
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    if not folder.is_dir():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    return folder
