@@ -1,0 +1,10 @@
+version: 1
+format: idx
+channels: 1
+height: 28
+width: 28
+classes: 10
+nodes: 4
+partition: shards
+seed: 1
+generated: true

@@ -1,0 +1,2 @@
+flurry_test(test_partition SOURCES test_partition.c USES fl_datasets)
+flurry_test(test_dataset SOURCES test_dataset.c USES fl_datasets)

@@ -1,0 +1,131 @@
+#include "numbered.h"
+
+#include "base/random.h"
+#include "datasets/partition.h"
+
+#include <math.h>
+
+static const char *const names[] = {"iid", "shards", "dirichlet"};
+
+static void make(fl_partition_settings settings, size_t train_size, size_t test_size, int64_t classes,
+                 fl_partition parts[2]) {
+    fl_dataset *train = numbered(train_size, classes);
+    fl_dataset *test = numbered(test_size, classes);
+    assert_ok(fl_partition_make(&settings, train, test, &parts[0], &parts[1], &test_error));
+    fl_dataset_free(train);
+    fl_dataset_free(test);
+}
+
+static void release(fl_partition parts[2]) {
+    fl_partition_free(&parts[0]);
+    fl_partition_free(&parts[1]);
+}
+
+static void check_each_once_in_order(const fl_partition *parts, size_t size) {
+    bool *seen = test_calloc(size + 1, sizeof *seen);
+    assert_int_equal(parts->starts[0], 0);
+    assert_int_equal(parts->starts[parts->parts], size);
+    for (size_t part = 0; part < parts->parts; part++) {
+        for (size_t i = parts->starts[part]; i < parts->starts[part + 1]; i++) {
+            assert_true(parts->indices[i] < size && !seen[parts->indices[i]]);
+            assert_true(i == parts->starts[part] || parts->indices[i - 1] < parts->indices[i]);
+            seen[parts->indices[i]] = true;
+        }
+    }
+    test_free(seen);
+}
+
+/* For ten classes. */
+static double count_label(const fl_partition *parts, size_t part, size_t label) {
+    double count = 0;
+    for (size_t i = parts->starts[part]; i < parts->starts[part + 1]; i++)
+        count += parts->indices[i] % 10 == label;
+    return count;
+}
+
+TEST(every_sample_is_used_once_whatever_the_sizes) {
+    for (uint64_t seed = 0; seed < 600; seed++) {
+        fl_random random = fl_random_stream(seed, "sizes", 0, 0);
+        size_t train = fl_random_below(&random, seed % 2 ? 2000 : 8);
+        size_t test = fl_random_below(&random, 300);
+        size_t count = seed < 3 ? 1000000 : 1 + fl_random_below(&random, 60);
+        double alpha = pow(10, 18 * fl_random_uniform(&random) - 9);
+        fl_partition parts[2];
+        make((fl_partition_settings){names[seed % 3], count, alpha, seed}, train, test,
+             1 + (int64_t)fl_random_below(&random, 20), parts);
+        check_each_once_in_order(&parts[0], train);
+        check_each_once_in_order(&parts[1], test);
+        for (size_t part = 0; seed % 3 == 0 && part < count; part++)
+            assert_in_range(parts[0].starts[part + 1] - parts[0].starts[part], train / count,
+                            train / count + 1);
+        release(parts);
+    }
+}
+
+TEST(shards_give_at_most_two_labels_to_a_part) {
+    fl_partition parts[2];
+    make((fl_partition_settings){"shards", 100, 0, 1}, 6000, 0, 10, parts);
+    for (size_t part = 0; part < 100; part++) {
+        int labels = 0;
+        for (size_t label = 0; label < 10; label++)
+            labels += count_label(parts, part, label) > 0;
+        assert_in_range(labels, 1, 2);
+        assert_int_equal(parts[0].starts[part + 1] - parts[0].starts[part], 60);
+    }
+    release(parts);
+}
+
+TEST(test_samples_follow_the_training_mix_to_within_one) {
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        fl_partition parts[2];
+        make((fl_partition_settings){names[1 + seed % 2], 7, 0.3, seed}, 6000, 1000, 10, parts);
+        for (size_t i = 0; i < 70; i++)
+            assert_true(
+                fabs(count_label(&parts[1], i / 10, i % 10) - count_label(parts, i / 10, i % 10) / 6) < 1);
+        release(parts);
+    }
+}
+
+/* A Dirichlet-multinomial count has variance n p (1 - p) (n + k alpha) / (1 + k alpha), with p = 1 / k. */
+TEST(dirichlet_counts_have_the_textbook_variance) {
+    const double alphas[] = {0.1, 0.5, 100};
+    for (size_t which = 0; which < FL_COUNT(alphas); which++) {
+        double squares = 0;
+        for (uint64_t seed = 0; seed < 200; seed++) {
+            fl_partition parts[2];
+            make((fl_partition_settings){"dirichlet", 5, alphas[which], seed}, 5000, 0, 10, parts);
+            for (size_t i = 0; i < 50; i++)
+                squares += pow(count_label(parts, i / 10, i % 10) - 100, 2);
+            release(parts);
+        }
+        double expected = 500 * 0.2 * 0.8 * (500 + 5 * alphas[which]) / (1 + 5 * alphas[which]);
+        assert_true(fabs(squares / (200 * 50) / expected - 1) < 0.06);
+    }
+}
+
+TEST(bad_settings_are_refused) {
+    fl_dataset *data = numbered(10, 2);
+    fl_partition train;
+    fl_partition test;
+    assert_rejected(
+        fl_partition_make(&(fl_partition_settings){"even", 2, 1, 1}, data, data, &train, &test, &test_error),
+        "iid, shards, dirichlet");
+    assert_rejected(
+        fl_partition_make(&(fl_partition_settings){"iid", 0, 1, 1}, data, data, &train, &test, &test_error),
+        "parts");
+    assert_rejected(fl_partition_make(&(fl_partition_settings){"dirichlet", 2, NAN, 1}, data, data, &train,
+                                      &test, &test_error),
+                    "alpha");
+    fl_dataset_free(data);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_sample_is_used_once_whatever_the_sizes),
+        cmocka_unit_test(shards_give_at_most_two_labels_to_a_part),
+        cmocka_unit_test(test_samples_follow_the_training_mix_to_within_one),
+        cmocka_unit_test(dirichlet_counts_have_the_textbook_variance),
+        cmocka_unit_test(bad_settings_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
