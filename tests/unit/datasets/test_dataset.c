@@ -48,10 +48,10 @@ static void check_part(fl_dataset *shard, const fl_partition *parts, size_t part
 }
 
 TEST(written_shards_hold_the_partitions_samples_in_its_order) {
-    fl_split split = {
-        .settings = {"dirichlet", 3, 0.5, 7}, .train = numbered(250, 10), .test = numbered(60, 10)};
-    assert_ok(fl_partition_make(&split.settings, split.train, split.test, &split.train_parts,
-                                &split.test_parts, &test_error));
+    const fl_partition_settings settings = {"dirichlet", 3, 0.5, 7};
+    fl_split split = {.settings = settings, .train = numbered(250, 10), .test = numbered(60, 10)};
+    assert_ok(fl_partition_make(&settings, split.train, split.test, &split.train_parts, &split.test_parts,
+                                &test_error));
     assert_ok(fl_split_write(&split, scratch_path("split"), &test_error));
     for (size_t part = 0; part < 3; part++) {
         fl_path path;
