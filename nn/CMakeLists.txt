@@ -1,3 +1,5 @@
+option(FLURRY_ONEDNN "Use oneDNN for the convolutions that have no fused kernel" ON)
+
 flurry_library(fl_nn
   SOURCES
     graph.c model.c network.c optimizer.c schedule.c
@@ -14,7 +16,8 @@ function(flurry_cpu_path name)
   string(TOUPPER ${name} upper)
   add_library(fl_nn_${name} OBJECT ${sources})
   target_include_directories(fl_nn_${name} PRIVATE $<TARGET_PROPERTY:fl_nn,INCLUDE_DIRECTORIES>)
-  target_compile_definitions(fl_nn_${name} PRIVATE FL_PATH=${name} FL_PATH_${upper})
+  target_compile_definitions(fl_nn_${name} PRIVATE FL_PATH=${name} FL_PATH_${upper}
+                                                   $<TARGET_PROPERTY:fl_nn,COMPILE_DEFINITIONS>)
   target_compile_options(fl_nn_${name} PRIVATE -fno-math-errno ${ARGN})
   target_sources(fl_nn PRIVATE $<TARGET_OBJECTS:fl_nn_${name}>)
 endfunction()
@@ -24,4 +27,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   flurry_cpu_path(avx2 -mavx2 -mfma)
   flurry_cpu_path(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
   target_compile_definitions(fl_nn PRIVATE FL_HAVE_X86_PATHS)
+
+  # oneDNN's own CMake package also demands OpenCL on Debian, so its files are sought directly.
+  if(FLURRY_ONEDNN)
+    find_path(ONEDNN_INCLUDE_DIR dnnl.h REQUIRED)
+    find_library(ONEDNN_LIBRARY dnnl REQUIRED)
+    find_package(OpenMP REQUIRED COMPONENTS C)
+    target_sources(fl_nn PRIVATE cpu/onednn/convolution.c cpu/onednn/onednn.c)
+    target_include_directories(fl_nn SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+    target_link_libraries(fl_nn PRIVATE ${ONEDNN_LIBRARY} OpenMP::OpenMP_C)
+    target_compile_definitions(fl_nn PRIVATE FL_HAVE_ONEDNN)
+  endif()
 endif()

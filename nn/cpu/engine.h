@@ -25,8 +25,8 @@ typedef struct {
 
     void (*forward)(fl_operation *operation);
 
-    /* Overwrites the gradients of its input and parameters, and may spoil its output's. To a parameter that
-     * has no gradient buffer it applies the engine's `fused_update`. */
+    /* Overwrites the gradients of its input and parameters, the latter's padding too, and may spoil its
+     * output's. To a parameter that has no gradient buffer it applies the engine's `fused_update`. */
     void (*backward)(fl_operation *operation);
 
     /* Frees what lies outside the engine's memory, also after `plan` failed. May be NULL. */

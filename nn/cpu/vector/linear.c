@@ -216,6 +216,7 @@ static void add_shares(void *context, fl_part part) {
 
 static void backward(fl_operation *operation) {
     const int parts = count_parts(operation, operation->engine->batch);
+    memset(operation->bias->gradient, 0, fl_float_bytes(operation->bias->size));
     fl_team_run(operation->engine->team, parts, backward_part, operation);
     if (parts > 1 && operation->input->gradient)
         fl_team_run(operation->engine->team, parts, add_shares, operation);

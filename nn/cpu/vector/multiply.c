@@ -15,7 +15,7 @@ FL_INLINE void multiply_tile(const fl_product *product, int64_t row, int64_t col
     const float *a = product->a + row * product->a_row_step;
     int64_t k = 0;
     do {
-        const float *b = product->b + column + product->b_rows[k];
+        const float *b = fl_pin(product->b + column + product->b_rows[k]);
         FL_UNROLL
         for (int r = 0; r < rows; r++) {
             const fl_vector factor = fl_splat(a[r * product->a_row_step]);
@@ -23,7 +23,7 @@ FL_INLINE void multiply_tile(const fl_product *product, int64_t row, int64_t col
             for (int v = 0; v < vectors; v++)
                 sums[r][v] = fl_fma(factor, fl_load(b + v * FL_LANES), sums[r][v]);
         }
-        a += product->a_depth_step;
+        a = fl_pin(a + product->a_depth_step);
     } while (++k < product->depth);
 
     const bool adds = product->adds;

@@ -1,4 +1,5 @@
 /* The path's table, and its passes over whole parameters. */
+#include "nn/cpu/onednn/onednn.h"
 #include "nn/cpu/vector/kernels.h"
 
 #define QUOTE(word) #word
@@ -51,7 +52,14 @@ static double sum_squares(const float *values, int64_t count) {
     return total;
 }
 
-static const fl_operation_type *const operations[] = {&fl_pooled_convolution, &fl_fast_linear, NULL};
+static const fl_operation_type *const operations[] = {
+    &fl_pooled_convolution,
+    &fl_fast_linear,
+#if defined(FL_HAVE_ONEDNN) && !defined(FL_PATH_PORTABLE)
+    &fl_onednn_convolution,
+#endif
+    NULL,
+};
 
 const fl_cpu_path FL_ON_PATH(fl_path) = {EXPAND_AND_QUOTE(FL_PATH), operations, fl_update_weights,
                                          sum_squares};

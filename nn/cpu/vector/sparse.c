@@ -21,7 +21,7 @@ FL_INLINE void add_strip(const fl_sparse_product *product, strip at, const int v
         for (int v = 0; v < vectors; v++)
             sums[v] = fl_splat(0);
         do {
-            const float *source = at.source + entry->offset;
+            const float *source = fl_pin(at.source + entry->offset);
             const fl_vector value = fl_splat(entry->value);
             FL_UNROLL
             for (int v = 0; v < vectors; v++)

@@ -51,6 +51,13 @@ FL_INLINE void fl_store(float *to, fl_vector value) {
     *(fl_loose_vector *)to = value;
 }
 
+/* The same address, with its origin hidden from the optimiser. Loads near it then use constant displacements,
+ * where GCC would work out each address in a register of its own. */
+FL_INLINE const float *fl_pin(const float *address) {
+    __asm__("" : "+r"(address));
+    return address;
+}
+
 #if defined(__clang__)
 #define FL_SHUFFLE_QUADS(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
