@@ -1,0 +1,2 @@
+add_executable(nn_driver nn_driver.c)
+target_link_libraries(nn_driver PRIVATE fl_nn fl_base)

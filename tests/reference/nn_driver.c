@@ -1,0 +1,143 @@
+/* Lets the Python tests run nn/ in a process of its own, so that it may be built with sanitizers.
+ *
+ *   nn_driver train JSON      stdin:  the weights; then each batch's inputs and labels
+ *                             stdout: a line of JSON with the layout; for each batch its logits, then the
+ * loss and correct count of its step as doubles; the weights; the state nn_driver schedule JSON   stdout: the
+ * factor of each round, a line each
+ */
+#include "base/json.h"
+#include "base/log.h"
+#include "nn/graph.h"
+#include "nn/network.h"
+#include "nn/schedule.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An absent key reads as zero or NULL. */
+static double number(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+static int64_t integer(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static const char *text(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static fl_status build_layers(const json_t *layers, fl_shape shape, fl_graph **graph, fl_error *error) {
+    static const char *const kinds[FL_LAYER_COUNT] = {[FL_LAYER_CONVOLUTION] = "convolution",
+                                                      [FL_LAYER_LINEAR] = "linear",
+                                                      [FL_LAYER_MAX_POOL] = "max_pool",
+                                                      [FL_LAYER_RELU] = "relu"};
+    FL_TRY(fl_graph_new(shape, graph, error));
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *given = json_array_get(layers, i);
+        fl_layer layer = {FL_LAYER_INPUT,
+                          integer(given, "outputs"),
+                          {integer(given, "kernel"), integer(given, "stride"), integer(given, "padding")}};
+        for (int kind = FL_LAYER_INPUT + 1; kind < FL_LAYER_COUNT; kind++)
+            if (strcmp(kinds[kind], text(given, "kind")) == 0)
+                layer.kind = kind;
+        FL_TRY(fl_graph_append(*graph, text(given, "name"), layer, error));
+    }
+    return FL_OK;
+}
+
+static fl_status build(const json_t *job, fl_graph **graph, fl_error *error) {
+    const fl_shape shape = {integer(job, "channels"), integer(job, "height"), integer(job, "width")};
+    if (!text(job, "model"))
+        return build_layers(json_object_get(job, "layers"), shape, graph, error);
+    fl_model_option options[8];
+    fl_model_spec spec = {
+        text(job, "model"), shape.channels, shape.height, shape.width, integer(job, "classes"), options, 0};
+    const char *key;
+    json_t *value;
+    json_object_foreach(json_object_get(job, "options"), key, value) {
+        if (spec.option_count == FL_COUNT(options))
+            return FL_REJECT(error, "too many options");
+        options[spec.option_count++] = (fl_model_option){key, json_number_value(value)};
+    }
+    return fl_model_build(&spec, graph, error);
+}
+
+static fl_status receive(void *values, int64_t count, fl_error *error) {
+    return fread(values, 4, (size_t)count, stdin) == (size_t)count ? FL_OK
+                                                                   : FL_REJECT(error, "stdin is short");
+}
+
+/* `room` can hold the weights, the state, or a batch with its logits. */
+static fl_status exchange(const json_t *job, const fl_graph *graph, fl_network *network, float *room,
+                          fl_error *error) {
+    const int64_t inputs = fl_shape_size(graph->nodes[0].shape);
+    const int64_t classes = fl_shape_size(fl_graph_output(graph)->shape);
+    const json_t *batches = json_object_get(job, "batches");
+    FL_TRY(fl_json_print(fl_layout_to_json(&graph->layout), error));
+    FL_TRY(receive(room, graph->layout.size, error));
+    FL_TRY(fl_network_set_weights(network, room, error));
+    for (size_t i = 0; i < json_array_size(batches); i++) {
+        const int64_t size = json_integer_value(json_array_get(batches, i));
+        const fl_batch batch = {size, room, (const int32_t *)(room + size * inputs)};
+        float *logits = room + size * (inputs + 1);
+        fl_totals totals;
+        FL_TRY(receive(room, size * (inputs + 1), error));
+        FL_TRY(fl_network_predict(network, &batch, logits, error));
+        FL_TRY(fl_network_train(network, &batch, number(job, "rate"), error));
+        FL_TRY(fl_network_take_totals(network, &totals, error));
+        fwrite(logits, sizeof *logits, (size_t)(size * classes), stdout);
+        fwrite((double[]){totals.loss, (double)totals.correct}, sizeof(double), 2, stdout);
+    }
+    FL_TRY(fl_network_get_weights(network, room, error));
+    fwrite(room, sizeof *room, (size_t)graph->layout.size, stdout);
+    FL_TRY(fl_network_get_state(network, room, error));
+    fwrite(room, 1, fl_network_state_size(network), stdout);
+    return FL_OK;
+}
+
+static fl_status train(const json_t *job, const fl_graph *graph, fl_error *error) {
+    const json_t *given = json_object_get(job, "optimizer");
+    const fl_optimizer_settings optimizer = {text(given, "name"),           number(given, "momentum"),
+                                             number(given, "weight_decay"), number(given, "beta1"),
+                                             number(given, "beta2"),        number(given, "epsilon"),
+                                             number(given, "clip")};
+    const fl_network_settings settings = {"cpu", (int)integer(job, "threads"), integer(job, "max_batch"),
+                                          &optimizer};
+    fl_network *network;
+    FL_TRY(fl_network_new(graph, &settings, &network, error));
+    const int64_t sample =
+        fl_shape_size(graph->nodes[0].shape) + fl_shape_size(fl_graph_output(graph)->shape);
+    const int64_t floats = graph->layout.size + settings.max_batch * (sample + 1);
+    float *room = malloc((size_t)floats * sizeof *room + fl_network_state_size(network));
+    const fl_status status = room ? exchange(job, graph, network, room, error) : FL_NO_MEMORY(error);
+    free(room);
+    fl_network_free(network);
+    return status;
+}
+
+static void print_schedule(const json_t *job) {
+    const fl_schedule schedule = {text(job, "name"),      integer(job, "warmup"), integer(job, "every"),
+                                  integer(job, "length"), number(job, "factor"),  number(job, "floor")};
+    for (int64_t round = 1; round <= integer(job, "rounds"); round++)
+        printf("%.17g\n", fl_schedule_factor(&schedule, round));
+}
+
+int main(int argc, char **argv) {
+    fl_error error;
+    json_t *job = NULL;
+    fl_graph *graph = NULL;
+    fl_status status = argc == 3 ? fl_json_parse(argv[2], strlen(argv[2]), "job", &job, &error)
+                                 : FL_REJECT(&error, "usage: nn_driver train|schedule JSON");
+    if (status == FL_OK && strcmp(argv[1], "schedule") == 0) {
+        print_schedule(job);
+    } else if (status == FL_OK) {
+        status = build(job, &graph, &error);
+        if (status == FL_OK)
+            status = train(job, graph, &error);
+    }
+    fl_graph_free(graph);
+    json_decref(job);
+    return fl_log_exit(status, &error);
+}

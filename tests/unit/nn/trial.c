@@ -1,0 +1,79 @@
+#include "trial.h"
+
+#include "base/random.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *const trial_paths[TRIAL_PATHS] = {"reference", "portable", "avx2", "avx512"};
+
+const fl_optimizer_settings trial_optimizers[TRIAL_OPTIMIZERS] = {
+    {.name = "sgd"},
+    {.name = "sgd", .momentum = 0.9, .weight_decay = 0.01},
+    {.name = "adam", .beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8},
+    {.name = "adam", .beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8, .clip = 0.1},
+};
+
+trial trial_of_graph(fl_graph *graph, uint64_t seed) {
+    const size_t inputs = TRIAL_BATCH * (size_t)fl_shape_size(graph->nodes[0].shape);
+    const uint64_t classes = (uint64_t)fl_shape_size(fl_graph_output(graph)->shape);
+    trial subject = {.graph = graph, .size = (size_t)graph->layout.size};
+    subject.weights = calloc(subject.size, sizeof(float));
+    subject.inputs = calloc(inputs, sizeof(float));
+    fl_graph_initialise(graph, seed, subject.weights);
+    fl_random random = fl_random_stream(seed, "samples", 0, 0);
+    for (size_t i = 0; i < inputs; i++)
+        subject.inputs[i] = (float)fl_random_normal(&random);
+    for (size_t i = 0; i < TRIAL_BATCH; i++)
+        subject.labels[i] = (int32_t)fl_random_below(&random, classes);
+    return subject;
+}
+
+trial trial_of_cnn(int pool) {
+    const fl_model_option options[] = {{"channels1", 9}, {"channels2", 13}, {"hidden", 203}, {"pool", pool}};
+    const fl_model_spec spec = {"mnist_cnn", 1, 13, 18, 5, options, FL_COUNT(options)};
+    fl_graph *graph;
+    assert_ok(fl_model_build(&spec, &graph, &test_error));
+    return trial_of_graph(graph, 1);
+}
+
+void trial_free(trial *subject) {
+    fl_graph_free(subject->graph);
+    free(subject->weights);
+    free(subject->inputs);
+}
+
+fl_batch trial_batch(const trial *subject, int64_t size) {
+    return (fl_batch){size, subject->inputs, subject->labels};
+}
+
+fl_network *trial_network(const trial *subject, const char *path, int threads,
+                          const fl_optimizer_settings *optimizer) {
+    const fl_network_settings settings = {"cpu", threads, TRIAL_BATCH, optimizer};
+    fl_network *network;
+    setenv("FLURRY_CPU", path, 1);
+    const fl_status status = fl_network_new(subject->graph, &settings, &network, &test_error);
+    unsetenv("FLURRY_CPU");
+    if (status == FL_INVALID && strstr(test_error.message, "this CPU cannot run"))
+        return NULL;
+    assert_ok(status);
+    assert_non_null(strstr(fl_network_device(network), path));
+    assert_ok(fl_network_set_weights(network, subject->weights, &test_error));
+    return network;
+}
+
+float *trial_weights(const trial *subject, fl_network *network) {
+    float *weights = calloc(subject->size, sizeof *weights);
+    assert_ok(fl_network_get_weights(network, weights, &test_error));
+    return weights;
+}
+
+double trial_loss(const trial *subject, fl_network *network, int64_t size) {
+    const fl_batch batch = trial_batch(subject, size);
+    fl_totals totals;
+    assert_ok(fl_network_take_totals(network, &totals, &test_error));
+    assert_ok(fl_network_evaluate(network, &batch, &test_error));
+    assert_ok(fl_network_take_totals(network, &totals, &test_error));
+    assert_int_equal(totals.samples, size);
+    return totals.loss / (double)size;
+}
