@@ -1,0 +1,116 @@
+/* Our side of train_step.py. For each line on stdin it takes steps for a while, and prints samples a second.
+ */
+#include "base/cli.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "nn/network.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    SIDE = 28,
+    PIXELS = SIDE * SIDE,
+    CLASSES = 10,
+    SAMPLE_BYTES = PIXELS * sizeof(float) + sizeof(int32_t)
+};
+
+typedef struct {
+    int64_t batch, threads;
+    double rate, momentum, seconds;
+    bool evaluate, cpu_time;
+} bench_settings;
+
+static const fl_option options[] = {
+    {"batch", "N", FL_OPTION_INTEGER, offsetof(bench_settings, batch), "samples in a step", 1, 4096},
+    {"threads", "N", FL_OPTION_INTEGER, offsetof(bench_settings, threads), "threads to use", 1, 256},
+    {"rate", "X", FL_OPTION_NUMBER, offsetof(bench_settings, rate), "learning rate", 0, 10},
+    {"momentum", "X", FL_OPTION_NUMBER, offsetof(bench_settings, momentum), "SGD's momentum", 0, 1},
+    {"seconds", "X", FL_OPTION_NUMBER, offsetof(bench_settings, seconds), "length of a turn", 0, 3600},
+    {"evaluate", NULL, FL_OPTION_FLAG, offsetof(bench_settings, evaluate), "run only the forward pass", 0, 0},
+    {"cpu-time", NULL, FL_OPTION_FLAG, offsetof(bench_settings, cpu_time), "use the thread's CPU clock", 0,
+     0},
+};
+
+static const fl_command command = {
+    .name = "bench_train_step",
+    .operands = "MODEL SAMPLES",
+    .summary = "Times steps on SAMPLES, a file of 28x28 float32 images followed by their int32 labels.",
+    .example = "echo | bench_train_step lenet samples.bin --batch 10",
+    .min_operands = 2,
+    .max_operands = 2,
+    .options = options,
+    .option_count = FL_COUNT(options),
+};
+
+static double now(const bench_settings *settings) {
+    struct timespec time;
+    clock_gettime(settings->cpu_time ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static fl_status take_turns(fl_network *network, const fl_text *samples, const bench_settings *settings,
+                            fl_error *error) {
+    const int64_t count = (int64_t)(samples->size / SAMPLE_BYTES), batches = count / settings->batch;
+    if (batches == 0)
+        return FL_REJECT(error, "the samples do not fill one batch");
+    const float *images = (const float *)samples->data;
+    const int32_t *labels = (const int32_t *)(images + count * PIXELS);
+    char line[16];
+    for (int64_t step = 0; fgets(line, sizeof line, stdin);) {
+        const double start = now(settings);
+        do {
+            const int64_t first = step++ % batches * settings->batch;
+            const fl_batch batch = {settings->batch, images + first * PIXELS, labels + first};
+            FL_TRY(settings->evaluate ? fl_network_evaluate(network, &batch, error)
+                                      : fl_network_train(network, &batch, settings->rate, error));
+        } while (now(settings) - start < settings->seconds);
+        const double seconds = now(settings) - start;
+        fl_totals totals;
+        FL_TRY(fl_network_take_totals(network, &totals, error));
+        printf("%.1f %.4f %s\n", (double)totals.samples / seconds, totals.loss / (double)totals.samples,
+               fl_network_device(network));
+        fflush(stdout);
+    }
+    return FL_OK;
+}
+
+static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
+                     fl_error *error) {
+    const fl_optimizer_settings optimizer = {.name = "sgd", .momentum = settings->momentum};
+    const fl_network_settings setup = {"cpu", (int)settings->threads, settings->batch, &optimizer};
+    fl_network *network = NULL;
+    float *weights = malloc((size_t)fl_graph_layout(graph)->size * sizeof *weights);
+    fl_status status = weights ? fl_network_new(graph, &setup, &network, error) : FL_NO_MEMORY(error);
+    if (status == FL_OK) {
+        fl_graph_initialise(graph, 1, weights);
+        status = fl_network_set_weights(network, weights, error);
+    }
+    if (status == FL_OK)
+        status = take_turns(network, samples, settings, error);
+    fl_network_free(network);
+    free(weights);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    bench_settings settings = {.batch = 10, .threads = 1, .rate = 0.05, .seconds = 1};
+    fl_arguments arguments;
+    fl_error error;
+    fl_text samples = {0};
+    fl_graph *graph = NULL;
+    fl_status status = fl_command_parse(&command, argc, argv, &settings, &arguments, &error);
+    if (status == FL_OK && !arguments.answered) {
+        const fl_model_spec spec = {arguments.operands.items[0], 1, SIDE, SIDE, CLASSES, NULL, 0};
+        status = fl_model_build(&spec, &graph, &error);
+        if (status == FL_OK)
+            status = fl_file_read(arguments.operands.items[1], (size_t)1 << 30, &samples, &error);
+        if (status == FL_OK)
+            status = run(graph, &samples, &settings, &error);
+    }
+    fl_graph_free(graph);
+    fl_text_free(&samples);
+    fl_arguments_free(&arguments);
+    return fl_log_exit(status, &error);
+}
