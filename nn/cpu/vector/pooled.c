@@ -1,11 +1,14 @@
 /* Plans and drives the operation of pooled.h. Threads share the samples.
  *
- * Pooling leaves a gradient for at most one convolution output in four, and ReLU removes about half of those.
+ * Pooling leaves a gradient for at most one convolution output in four, and ReLU removes more.
  * The backward pass lists the rest, and does work for them alone. */
 #include "nn/cpu/vector/pooled.h"
 
 /* With fewer channels, Winograd's transforms cost more than they save. */
 enum { MIN_WINOGRAD_CHANNELS = 8 };
+
+/* With more channels, or without an instruction for the look-up, the sparse product is faster. */
+enum { MAX_LOOKUP_CHANNELS = FL_LANES > 4 ? 4 : 0 };
 
 static size_t match(const fl_node *chain, size_t length) {
     if (length < 3 || chain[0].layer.kind != FL_LAYER_CONVOLUTION || chain[1].layer.kind != FL_LAYER_RELU ||
@@ -22,6 +25,10 @@ static int count_parts(const fl_operation *operation, int64_t batch) {
 
 static int64_t image_size(const fl_pooled *self) {
     return self->height * self->width * self->channels + FL_LANES;
+}
+
+static int64_t taps_size(const fl_pooled *self) {
+    return self->kernel * self->kernel * self->channels * self->filter_stride;
 }
 
 static fl_lists reserve_lists(fl_memory *memory, int64_t count, int64_t longest) {
@@ -47,6 +54,11 @@ static void reserve_scratch(const fl_operation *operation, fl_pooled_scratch *sc
         return;
     scratch->weight_gradient = is_first ? weight->gradient : fl_memory_floats(memory, weight->size);
     scratch->bias_gradient = is_first ? bias->gradient : fl_memory_floats(memory, bias->size);
+    if (self->lookup) {
+        scratch->quads = fl_memory_reserve(memory, image_size(self), sizeof(fl_quad));
+        scratch->tap_gradient = fl_memory_floats(memory, taps_size(self));
+        return;
+    }
     scratch->by_filter = reserve_lists(memory, self->filters, self->windows);
     if (operation->input->gradient) {
         scratch->image_gradient = fl_memory_floats(memory, image_size(self));
@@ -68,6 +80,7 @@ static fl_pooled measure(const fl_operation *operation) {
         .filter_stride = fl_round_up(output.channels, FL_FILTER_GROUP),
         .windows = output.height * output.width,
         .winograd = window.kernel == FL_WINOGRAD_KERNEL && input.channels >= MIN_WINOGRAD_CHANNELS,
+        .lookup = !operation->input->gradient && input.channels <= MAX_LOOKUP_CHANNELS,
     };
 }
 
@@ -86,7 +99,7 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     fl_engine_reserve(engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
 
     const int64_t plane = self->channels * self->filter_stride, batch = engine->settings.max_batch;
-    self->taps = fl_memory_floats(memory, self->kernel * self->kernel * plane);
+    self->taps = fl_memory_floats(memory, taps_size(self));
     self->bias = fl_memory_floats(memory, self->filter_stride);
     if (self->winograd) {
         self->filter_points = fl_memory_floats(memory, FL_WINOGRAD_POINTS * plane);
@@ -178,6 +191,7 @@ static void list_gradients(const fl_operation *operation, int64_t sample, const 
     const fl_pooled self = *(const fl_pooled *)operation->state;
     const fl_lists by_filter = scratch->by_filter, by_pixel = scratch->by_pixel;
     const int32_t *winners = winners_of(&self, sample);
+    const int64_t moves[] = {0, 1, self.width, self.width + 1};
     const int64_t filter_size = self.kernel * operation->weight->packing.span;
     const float *values = operation->output->values + sample * operation->output->stride;
     const float *gradient = operation->output->gradient + sample * operation->output->stride;
@@ -194,7 +208,8 @@ static void list_gradients(const fl_operation *operation, int64_t sample, const 
         }
         float sum = 0;
         for (int32_t i = 0; i < length; i++) {
-            const int32_t window = entries[i].offset, pixel = winners[window * self.filter_stride + filter];
+            const int32_t window = entries[i].offset;
+            const int64_t pixel = self.corners[window] + moves[winners[window * self.filter_stride + filter]];
             const float value = gradient[window];
             sum += value;
             entries[i] = (fl_entry){(int32_t)(pixel * self.channels), value};
@@ -207,10 +222,9 @@ static void list_gradients(const fl_operation *operation, int64_t sample, const 
     }
 }
 
-static void backward_part(void *context, fl_part part) {
-    const fl_operation *operation = context;
+static void backward_sparsely(const fl_operation *operation, const fl_pooled_scratch *scratch,
+                              fl_range samples) {
     const fl_pooled *self = operation->state;
-    const fl_pooled_scratch *scratch = &self->scratch[part.index];
     const int64_t span = operation->weight->packing.span, row = self->width * self->channels;
     const fl_sparse_product to_weights = {.lists = &scratch->by_filter,
                                           .rows = self->kernel,
@@ -228,9 +242,7 @@ static void backward_part(void *context, fl_part part) {
                                         .target = scratch->image_gradient,
                                         .target_row_step = row,
                                         .target_step = self->channels};
-    memset(scratch->weight_gradient, 0, fl_float_bytes(operation->weight->size));
-    memset(scratch->bias_gradient, 0, fl_float_bytes(operation->bias->size));
-    const fl_range samples = fl_part_range(part, operation->engine->batch, 1);
+
     for (int64_t sample = samples.begin; sample < samples.end; sample++) {
         list_gradients(operation, sample, scratch);
         pack_image(operation, sample, scratch->image);
@@ -241,6 +253,38 @@ static void backward_part(void *context, fl_part part) {
             unpack_gradient(operation, sample, scratch->image_gradient);
         }
     }
+}
+
+static void backward_by_lookup(const fl_operation *operation, const fl_pooled_scratch *scratch,
+                               fl_range samples) {
+    const fl_pooled *self = operation->state;
+    const fl_activation *output = operation->output;
+    memset(scratch->tap_gradient, 0, fl_float_bytes(taps_size(self)));
+    for (int64_t sample = samples.begin; sample < samples.end; sample++) {
+        const float *values = output->values + sample * output->stride;
+        float *gradient = output->gradient + sample * output->stride;
+        for (int64_t i = 0; i < output->size; i += FL_LANES)
+            fl_store(gradient + i, fl_gate(fl_load(values + i), fl_load(gradient + i)));
+        fl_transpose(scratch->pooled, self->filter_stride, gradient, self->windows, self->filters,
+                     self->windows);
+        pack_image(operation, sample, scratch->image);
+        fl_add_gradient_by_lookup(self, scratch, winners_of(self, sample));
+    }
+    const int64_t span = operation->weight->packing.span, used = self->kernel * self->channels;
+    for (int64_t y = 0; y < self->kernel; y++)
+        fl_transpose(scratch->weight_gradient + y * span, self->kernel * span,
+                     scratch->tap_gradient + y * used * self->filter_stride, self->filter_stride, used,
+                     self->filters);
+}
+
+static void backward_part(void *context, fl_part part) {
+    const fl_operation *operation = context;
+    const fl_pooled *self = operation->state;
+    const fl_pooled_scratch *scratch = &self->scratch[part.index];
+    const fl_range samples = fl_part_range(part, operation->engine->batch, 1);
+    memset(scratch->weight_gradient, 0, fl_float_bytes(operation->weight->size));
+    memset(scratch->bias_gradient, 0, fl_float_bytes(operation->bias->size));
+    (self->lookup ? backward_by_lookup : backward_sparsely)(operation, scratch, samples);
 }
 
 static void backward(fl_operation *operation) {

@@ -136,6 +136,17 @@ FL_INLINE fl_integers fl_choose(fl_vector a, fl_vector b, fl_integers yes, fl_in
 #endif
 }
 
+/* In each lane, the value of the quad that its index, from 0 to 3, names. */
+FL_INLINE fl_vector fl_look_up(const fl_quad *quad, fl_integers index) {
+#if FL_LANES == 16
+    return _mm512_permutevar_ps(_mm512_broadcast_f32x4(*quad), (__m512i)index);
+#elif FL_LANES == 8
+    return _mm256_permutevar_ps(_mm256_broadcast_ps((const __m128 *)quad), (__m256i)index);
+#else
+    return (fl_vector){(*quad)[index[0]], (*quad)[index[1]], (*quad)[index[2]], (*quad)[index[3]]};
+#endif
+}
+
 /* The larger, or `b` if either is NaN. */
 FL_INLINE fl_vector fl_max(fl_vector a, fl_vector b) {
 #ifdef FL_INTRINSIC
