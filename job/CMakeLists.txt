@@ -1,0 +1,21 @@
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+
+file(GLOB recipes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fl_job_config/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipes})
+set(rows "")
+foreach(recipe ${recipes})
+  get_filename_component(name ${recipe} NAME_WE)
+  file(READ ${recipe} hex HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" text "${hex}")
+  string(APPEND rows "    {\"${name}\", \"${text}\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ready_made.c @ONLY CONTENT
+  "#include \"job/ready_made.h\"\nconst fl_ready_made fl_ready_made_recipes[] = {\n@rows@    {0, 0}};\n")
+install(FILES ${recipes} DESTINATION ${CMAKE_INSTALL_DATADIR}/flurry/recipes)
+
+flurry_library(fl_job
+  SOURCES claim.c fixed_point.c job.c keys.c recipe.c recipe_keys.c recipe_read.c recipe_resolve.c
+          recipe_table.c role.c store.c ${CMAKE_CURRENT_BINARY_DIR}/ready_made.c
+  USES fl_base OpenSSL::Crypto)
+# Lets the compiler vectorise the rounding in fixed_point.c. It changes no result.
+set_source_files_properties(fixed_point.c PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")

@@ -1,0 +1,81 @@
+#include "job/fixed_point.h"
+
+#include "base/error.h"
+#include "base/slices.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* Compiles a loop for wider vectors too, chosen at load time. ThreadSanitizer starts too late for that. */
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12 &&                     \
+    !defined(__SANITIZE_THREAD__)
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define VECTORISED
+#endif
+
+VECTORISED static bool all_fit(const float *delta, size_t count) {
+    int unfit = 0;
+    for (size_t i = 0; i < count; i++)
+        unfit |= !(fabsf(delta[i]) < FL_DELTA_LIMIT);
+    return !unfit;
+}
+
+size_t fl_fixed_find_unfit(const float *delta, size_t count) {
+    if (all_fit(delta, count))
+        return count;
+    size_t index = 0;
+    while (fabsf(delta[index]) < FL_DELTA_LIMIT)
+        index++;
+    return index;
+}
+
+VECTORISED static void add_scaled(uint64_t *restrict sum, const float *restrict delta, size_t count,
+                                  double scale) {
+    for (size_t i = 0; i < count; i++)
+        sum[i] += (uint64_t)(int64_t)rint((double)delta[i] * scale);
+}
+
+void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weight, uint64_t total) {
+    add_scaled(sum, delta, count, (double)weight / (double)total * 0x1p40);
+}
+
+VECTORISED static void apply_scaled(float *after, const float *before, uint64_t *restrict sum, size_t count,
+                                    double scale) {
+    for (size_t i = 0; i < count; i++) {
+        after[i] = (float)((double)before[i] + (double)(int64_t)sum[i] * scale);
+        sum[i] = 0;
+    }
+}
+
+void fl_fixed_apply(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
+                    uint64_t total) {
+    apply_scaled(after, before, sum, count, (double)total / (double)counted * 0x1p-40);
+}
+
+VECTORISED static double block_squares(const float *delta, size_t count) {
+    enum { LANES = 16 };
+    double lanes[LANES] = {0};
+    size_t whole = count / LANES * LANES;
+    for (size_t i = 0; i < whole; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++)
+            lanes[lane] += (double)delta[i + lane] * (double)delta[i + lane];
+    for (size_t i = whole; i < count; i++)
+        lanes[i - whole] += (double)delta[i] * (double)delta[i];
+    double total = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        total += lanes[lane];
+    return total;
+}
+
+fl_squares fl_fixed_squares(const float *delta, size_t count) {
+    fl_squares total = 0;
+    for (size_t i = 0; i < count; i += FL_BLOCK_VALUES)
+        total += (fl_squares)(block_squares(delta + i, FL_MIN(FL_BLOCK_VALUES, count - i)) * 0x1p40);
+    return total;
+}
+
+double fl_fixed_norm(fl_squares squares) {
+    return sqrt((double)squares * 0x1p-40);
+}

@@ -1,0 +1,30 @@
+/* The arithmetic of averaging. Updates are summed as 64-bit integers, so their order cannot change the
+ * result. Every function gives the same bits on every CPU. */
+#ifndef FL_JOB_FIXED_POINT_H
+#define FL_JOB_FIXED_POINT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A delta must be smaller than this, so that a sum cannot wrap. */
+#define FL_DELTA_LIMIT 0x1p22F
+
+/* The index of the first value that is NaN, infinite or past the limit; `count` if there is none. */
+size_t fl_fixed_find_unfit(const float *delta, size_t count);
+
+/* Adds round(delta * weight / total * 2^40) to `sum`. Every delta is fit, and weight <= total. */
+void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weight, uint64_t total);
+
+/* Writes `before` plus the mean of the updates that `sum` holds, whose weights add up to `counted`, and
+ * clears `sum`. `after` may be `before`. */
+void fl_fixed_apply(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
+                    uint64_t total);
+
+/* A sum of squares, in units of 2^-40, which is the same however blocks are shared among servers. */
+__extension__ typedef unsigned __int128 fl_squares;
+
+/* `delta` starts at a block, and is fit. */
+fl_squares fl_fixed_squares(const float *delta, size_t count);
+double fl_fixed_norm(fl_squares squares);
+
+#endif

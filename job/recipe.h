@@ -1,0 +1,115 @@
+/* The recipe: one YAML file that describes a job. docs/recipe.md lists the keys, from the table in
+ * recipe_table.c. */
+#ifndef FL_JOB_RECIPE_H
+#define FL_JOB_RECIPE_H
+
+#include "base/cli.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/peer.h"
+
+/* A view of `values`, which owns every string and tree. A null is NULL or 0, unless a comment says otherwise.
+ */
+typedef struct {
+    json_t *values;  /* dotted key -> value, for every key */
+    json_t *origins; /* dotted key -> "file:line" or "--set", for those that were given */
+    int64_t version;
+    const char *name;
+    int64_t seed, rounds;
+    const char *job_dir;
+    struct {
+        const char *name;
+        json_t *options;
+        const char *weights;
+    } model;
+    struct {
+        const char *format, *path;
+        json_t *test; /* a path or a fraction */
+        const char *partition;
+        double alpha;
+        int64_t seed;
+        json_t *classes;
+    } data;
+    struct {
+        int64_t trainers, per_round, min_per_round, servers;
+        double join_timeout, peer_timeout, round_timeout, give_up_after;
+        json_t *keys, *revoked;
+        int64_t max_samples, max_weight;
+        double max_update_norm;
+        int64_t transfer_memory;
+    } federation;
+    struct {
+        int64_t epochs, steps; /* exactly one is -1 */
+        int64_t batch_size;
+        const char *optimizer;
+        double lr, momentum, weight_decay, beta1, beta2, epsilon, clip;
+        struct {
+            const char *name;
+            int64_t warmup, every, length;
+            double factor, floor;
+        } schedule;
+        bool keep_optimizer;
+        const char *device;
+        int64_t threads;
+    } local;
+    struct {
+        int64_t every;
+        const char *trainers;
+    } evaluate;
+    struct {
+        fl_address scheduler, dashboard;
+        json_t *servers;
+        int64_t server_port, trainer_port;
+        bool local_sockets;
+    } network;
+} fl_recipe;
+
+/* Reading is in three steps: open, set any number of keys, resolve. Free the recipe whatever the result. */
+
+/* `source` is a file, or a ready-made recipe's name. */
+fl_status fl_recipe_open(fl_recipe *recipe, const char *source, fl_error *error);
+
+/* `name` is for messages, and its stem is the job's default name. */
+fl_status fl_recipe_parse(fl_recipe *recipe, const char *text, size_t size, const char *name,
+                          fl_error *error);
+
+/* Applies "dotted.key=YAML value". */
+fl_status fl_recipe_set(fl_recipe *recipe, const char *assignment, fl_error *error);
+
+/* Sets one key, taking the reference to `value`. */
+fl_status fl_recipe_set_value(fl_recipe *recipe, const char *key, json_t *value, fl_error *error);
+
+/* Whether the key was set after the file was read. */
+bool fl_recipe_is_overridden(const fl_recipe *recipe, const char *key);
+
+/* Derives the defaults that depend on other keys, checks the keys against each other, and fills the view.
+ * `simulated` decides what `data.partition: auto` means. It may be called again after more keys are set. */
+fl_status fl_recipe_resolve(fl_recipe *recipe, bool simulated, fl_error *error);
+
+void fl_recipe_free(fl_recipe *recipe);
+
+/* Puts the place where `key` was given before the message, and returns FL_INVALID. */
+fl_status fl_recipe_blame(const fl_recipe *recipe, const char *key, fl_error *error);
+
+/* The nested document, which reads back as the same recipe. NULL if out of memory. */
+json_t *fl_recipe_document(const fl_recipe *recipe);
+
+/* The keys that make this job what it is. Those at their defaults are left out, so that a key added by a
+ * later release does not change an old job's identity. */
+json_t *fl_recipe_identity(const fl_recipe *recipe);
+
+/* Where server `id` is dialled. Without `network.servers`, that is on the host of `scheduler`. */
+fl_address fl_recipe_server_address(const fl_recipe *recipe, const fl_address *scheduler, uint32_t id);
+
+/* Whether a scheduler, server or dashboard has this port. */
+bool fl_recipe_uses_port(const fl_recipe *recipe, int port);
+
+bool fl_recipe_revokes(const fl_recipe *recipe, uint32_t trainer);
+
+/* Replaces {id} in a data path. */
+fl_status fl_recipe_expand_id(fl_path *path, const char *pattern, uint32_t trainer, fl_error *error);
+
+/* Whether the text is auto, cpu, cuda or cuda:N. */
+bool fl_device_is_valid(const char *device);
+
+#endif

@@ -1,0 +1,168 @@
+#include "job/recipe_keys.h"
+
+#include <string.h>
+
+static fl_status check_name(const json_t *value, fl_error *error) {
+    const char *name = json_string_value(value);
+    if (strpbrk(name, "/{}") || name[strspn(name, ".")] == '\0' || strlen(name) > 200)
+        return FL_REJECT(error, "must be fit for a folder's name: up to 200 bytes, without / { or }");
+    return FL_OK;
+}
+
+static fl_status check_options(const json_t *value, fl_error *error) {
+    const char *name = NULL;
+    json_t *option = NULL;
+    json_object_foreach((json_t *)value, name, option) {
+        if (!json_is_number(option))
+            return FL_REJECT(error, "must hold numbers, and %s is not one", name);
+    }
+    return FL_OK;
+}
+
+static fl_status check_test(const json_t *value, fl_error *error) {
+    double fraction = json_number_value(value);
+    if (json_string_length(value) > 0 || (json_is_number(value) && fraction >= 0 && fraction < 1))
+        return FL_OK;
+    return FL_REJECT(error, "must be a path, or a fraction below 1");
+}
+
+static fl_status check_classes(const json_t *value, fl_error *error) {
+    enum { MAX_CLASSES = 65536 };
+    json_int_t count = json_is_array(value) ? (json_int_t)json_array_size(value) : json_integer_value(value);
+    bool valid = json_string_length(value) > 0 || (count >= 2 && count <= MAX_CLASSES);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!json_is_string(json_array_get(value, i)) && !json_is_integer(json_array_get(value, i)))
+            return FL_REJECT(error, "must list names; put name %zu in quotes", i + 1);
+    return valid ? FL_OK
+                 : FL_REJECT(error, "must be a count from 2 to %d, a list of names, or a file of them",
+                             MAX_CLASSES);
+}
+
+static fl_status check_site_keys(const json_t *value, fl_error *error) {
+    const char *name = NULL;
+    json_t *path = NULL;
+    json_object_foreach((json_t *)value, name, path) {
+        fl_peer peer;
+        char trainer[32];
+        fl_format(trainer, sizeof trainer, "trainer%s", name);
+        if (!fl_peer_parse(trainer, &peer) || json_string_length(path) == 0)
+            return FL_REJECT(error, "must map trainer ids to key files, such as {2: site2.pub}");
+    }
+    return FL_OK;
+}
+
+static fl_status check_ids(const json_t *value, fl_error *error) {
+    bool valid = json_is_array(value);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        valid &=
+            json_is_integer(json_array_get(value, i)) && json_integer_value(json_array_get(value, i)) >= 0;
+    return valid ? FL_OK : FL_REJECT(error, "must be a list of trainer ids, such as [2]");
+}
+
+static fl_status check_device(const json_t *value, fl_error *error) {
+    if (fl_device_is_valid(json_string_value(value)))
+        return FL_OK;
+    return FL_REJECT(error, "must be auto, cpu, cuda or cuda:N, not '%s'", json_string_value(value));
+}
+
+static fl_status check_addresses(const json_t *value, fl_error *error) {
+    bool valid = json_array_size(value) > 0;
+    for (size_t i = 0; valid && i < json_array_size(value); i++) {
+        fl_address address;
+        const char *text = json_string_value(json_array_get(value, i));
+        valid = text && fl_address_parse(text, &address, error) == FL_OK;
+    }
+    return valid ? FL_OK : FL_REJECT(error, "must be a list of HOST:PORT, one for each server");
+}
+
+#define KEY(field, kind, value, ...)                                                                         \
+    {                                                                                                        \
+        .name = #field, .type = FL_KEY_##kind, .offset = offsetof(fl_recipe, field), .initial = (value),     \
+        __VA_ARGS__                                                                                          \
+    }
+#define RESERVED(key, value)                                                                                 \
+    { .name = (key), .type = FL_KEY_RESERVED, .initial = (value) }
+#define RANGE(low, high) .min = (low), .max = (high)
+#define SECONDS(low) RANGE(low, 1e9), .operational = true
+#define ONLY(key, list) .selector = (key), .for_choices = (list)
+
+/* clang-format off */
+const fl_key fl_keys[] = {
+    KEY(version, INTEGER, "1", "The recipe format", RANGE(1, 1e9)),
+    KEY(name, TEXT, "null", "The job's name. Null: the file's stem", .check = check_name),
+    KEY(seed, INTEGER, "1", "Seeds the starting weights, the cohorts and the batches", RANGE(0, 9e18)),
+    KEY(rounds, INTEGER, "10", "Rounds in all. Raise it to go on from where the job ended", RANGE(1, 1e9), .operational = true),
+    KEY(job_dir, TEXT, "runs/{name}", "Where results and state go. Any `{dotted.key}` expands", .operational = true),
+
+    KEY(model.name, TEXT, "null", "A [built-in model](models.md). Required"),
+    KEY(model.options, MAPPING, "{}", "The built-in model's sizes", .check = check_options),
+    KEY(model.weights, TEXT, "null", "A safetensors file to start from", .operational = true),
+    RESERVED("model.private", "[]"),
+    RESERVED("model.frozen", "[]"),
+
+    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx"),
+    KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required", .operational = true),
+    KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
+    RESERVED("data.validation", "0"),
+    KEY(data.partition, TEXT, "auto", "How `path` is dealt out. `auto` is `none`, but `iid` in `fl_sim` when the path has no `{id}`", .choices = "auto, none, iid, shards, dirichlet"),
+    KEY(data.alpha, NUMBER, "0.5", "The Dirichlet concentration; smaller is more skewed", RANGE(1e-6, 1e6)),
+    KEY(data.seed, INTEGER, "null", "Seeds the partition and the held-out samples. Null: `seed`", RANGE(0, 9e18)),
+    KEY(data.classes, TREE, "null", "A count, a list of names, or a file with a name on each line. Null: what `schema.yaml` says, and at least 10", .check = check_classes),
+    RESERVED("data.vocabulary", "null"),
+    RESERVED("data.label", "null"),
+
+    KEY(federation.trainers, INTEGER, "4", "Trainers, with ids from 0", RANGE(1, FL_MAX_TRAINERS)),
+    KEY(federation.per_round, INTEGER, "null", "Trainers drawn for each round. Null: all", RANGE(1, FL_MAX_TRAINERS)),
+    KEY(federation.min_per_round, INTEGER, "null", "The fewest updates that make a round. Null: more than half of `per_round`", RANGE(1, FL_MAX_TRAINERS)),
+    KEY(federation.servers, INTEGER, "1", "Parameter servers; each holds an equal slice", RANGE(1, FL_MAX_SERVERS), .operational = true),
+    KEY(federation.join_timeout, NUMBER, "120", "Seconds that a start or resume waits for the rest, once enough have joined", SECONDS(0)),
+    KEY(federation.peer_timeout, NUMBER, "30", "Seconds of silence after which a trainer is dropped from the round", SECONDS(0.05)),
+    KEY(federation.round_timeout, NUMBER, "null", "Seconds after which a round with enough updates closes. Null: no limit", SECONDS(0.001)),
+    KEY(federation.give_up_after, NUMBER, "3600", "Seconds without a scheduler, a server or enough trainers, before exit 1 with the job resumable", SECONDS(0.05)),
+    KEY(federation.keys, MAPPING, "{}", "Sites' own public keys, such as `{2: site2.pub}`", .check = check_site_keys, .operational = true),
+    KEY(federation.revoked, TREE, "[]", "Ids of trainers that are no longer let in", .check = check_ids, .operational = true),
+    KEY(federation.max_samples, INTEGER, "null", "A trainer that claims more samples is refused", RANGE(1, UINT32_MAX)),
+    KEY(federation.max_weight, INTEGER, "null", "No trainer weighs more than this many samples in the mean", RANGE(1, UINT32_MAX)),
+    KEY(federation.max_update_norm, NUMBER, "null", "An update with a larger Euclidean norm is refused", RANGE(1e-6, 1e12)),
+    KEY(federation.transfer_memory, INTEGER, "28", "MiB of each server's memory for transfers in flight. One transfer always fits", RANGE(1, 1e9), .operational = true),
+
+    KEY(local.epochs, INTEGER, "1", "Passes over the shard in each round", RANGE(0, 1e6)),
+    KEY(local.steps, INTEGER, "null", "Or this many batches, going on through the shard from round to round. Setting one clears the other", RANGE(0, 1e9)),
+    KEY(local.batch_size, INTEGER, "64", "Samples in a step; an epoch's last batch may be smaller", RANGE(1, 1 << 20)),
+    KEY(local.optimizer, TEXT, "sgd", "The update rule, as in `torch.optim`", .choices = "sgd, adam"),
+    KEY(local.lr, NUMBER, "0.05", "The learning rate", RANGE(0, 1e38)),
+    KEY(local.momentum, NUMBER, "0", "Momentum", RANGE(0, 1), ONLY("local.optimizer", "sgd")),
+    KEY(local.weight_decay, NUMBER, "0", "An L2 term added to the gradient", RANGE(0, 1e6)),
+    KEY(local.beta1, NUMBER, "0.9", "Decay of the gradient's mean", RANGE(0, 0.999999), ONLY("local.optimizer", "adam")),
+    KEY(local.beta2, NUMBER, "0.999", "Decay of the gradient's mean square", RANGE(0, 0.999999), ONLY("local.optimizer", "adam")),
+    KEY(local.epsilon, NUMBER, "1e-8", "Added to the denominator", RANGE(1e-30, 1), ONLY("local.optimizer", "adam")),
+    KEY(local.clip, NUMBER, "null", "The largest norm of a step's gradient", RANGE(1e-12, 1e12)),
+    KEY(local.schedule.name, TEXT, "constant", "How the learning rate changes from round to round", .choices = "constant, step, exponential, cosine"),
+    KEY(local.schedule.warmup, INTEGER, "0", "Rounds over which the rate first rises", RANGE(0, 1e9)),
+    KEY(local.schedule.every, INTEGER, "10", "Rounds between drops", RANGE(1, 1e9), ONLY("local.schedule.name", "step")),
+    KEY(local.schedule.factor, NUMBER, "null", "What each drop multiplies the rate by. Null: 0.1 for `step`, 0.95 for `exponential`", RANGE(1e-9, 1), ONLY("local.schedule.name", "step, exponential")),
+    KEY(local.schedule.length, INTEGER, "null", "Rounds that the curve spans. Null: `rounds`", RANGE(1, 1e9), ONLY("local.schedule.name", "cosine")),
+    KEY(local.schedule.floor, NUMBER, "0", "The final rate, as a fraction of `lr`", RANGE(0, 1), ONLY("local.schedule.name", "cosine")),
+    KEY(local.keep_optimizer, FLAG, "false", "Keep the optimiser's state from round to round"),
+    KEY(local.device, TEXT, "auto", "`auto`, `cpu`, `cuda` or `cuda:N`. Only the CPU back end exists", .check = check_device, .operational = true),
+    KEY(local.threads, INTEGER, "1", "Training threads for each trainer", RANGE(1, 1024), .operational = true),
+
+    KEY(evaluate.every, INTEGER, "1", "Score the new model every so many rounds, and after the last. 0 is never", RANGE(0, 1e9)),
+    KEY(evaluate.trainers, TEXT, "all", "Who scores it, on their test shards", .choices = "all, cohort"),
+
+    RESERVED("stop", "null"),
+    RESERVED("strategy.name", "fedavg"),
+    RESERVED("strategy.compression", "none"),
+    RESERVED("privacy.secure_aggregation", "false"),
+    RESERVED("privacy.dp", "null"),
+
+    KEY(network.scheduler, ADDRESS, "127.0.0.1:9091", "The address that others dial", .operational = true),
+    KEY(network.servers, TREE, "null", "A HOST:PORT for each server. Null: the scheduler's host, at `server_port` plus the server's id", .check = check_addresses, .operational = true),
+    KEY(network.server_port, INTEGER, "8181", "The first server's port. 0: any free port", RANGE(0, UINT16_MAX), .operational = true),
+    KEY(network.trainer_port, INTEGER, "9000", "Trainer `id` serves its status on loopback at this port plus `id`. 0: any free port", RANGE(0, UINT16_MAX), .operational = true),
+    KEY(network.dashboard, ADDRESS, "127.0.0.1:8090", "Kept free of trainers; nothing listens there", .operational = true),
+    KEY(network.local_sockets, FLAG, "true", "A trainer on a server's host may use a Unix socket, without the cipher", .operational = true),
+};
+/* clang-format on */
+
+const size_t fl_key_count = FL_COUNT(fl_keys);
