@@ -1,0 +1,140 @@
+#include "net/dialer.h"
+
+#include "net/endpoint.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct fl_dialer {
+    const fl_net *net;
+    fl_dialer_settings settings;
+    fl_address address;
+    fl_socket *tcp, *local;
+};
+
+static bool find_local(const fl_dialer *dialer, fl_endpoint *endpoint) {
+    return dialer->net->credentials.local_sockets && dialer->settings.peer.kind == FL_SERVER &&
+           fl_endpoint_local(endpoint, dialer->settings.key, dialer->address.port, false) &&
+           access(fl_endpoint_path(endpoint), W_OK) == 0;
+}
+
+static void on_message(void *context, fl_socket *socket, zmq_msg_t *parts, size_t count);
+
+static fl_status open_dealer(fl_dialer *dialer, fl_socket **socket, fl_error *error) {
+    FL_TRY(fl_socket_new(dialer->net, ZMQ_DEALER, on_message, dialer, socket, error));
+    fl_socket_set(*socket, ZMQ_IMMEDIATE, 1); /* queue nothing for a peer that is away */
+    fl_socket_set(*socket, ZMQ_RECONNECT_IVL, 10);
+    fl_socket_set(*socket, ZMQ_RECONNECT_IVL_MAX, 250);
+    fl_socket_set(*socket, ZMQ_RCVHWM, 2 * FL_WINDOW_CHUNKS);
+    fl_socket_set_bytes(*socket, ZMQ_MAXMSGSIZE, &(int64_t){FL_MAX_FRAME_BYTES + FL_CIPHER_OVERHEAD},
+                        sizeof(int64_t));
+    return FL_OK;
+}
+
+/* If this fails, the link stays on TCP. */
+static void open_local(fl_dialer *dialer, const uint8_t *ticket) {
+    fl_endpoint endpoint;
+    fl_error ignored;
+    fl_socket_close(&dialer->local, 0);
+    if (!find_local(dialer, &endpoint) || open_dealer(dialer, &dialer->local, &ignored) != FL_OK)
+        return;
+    fl_peer_name name = fl_peer_format(dialer->net->credentials.self);
+    fl_socket_set_bytes(dialer->local, ZMQ_PLAIN_USERNAME, name.text, strlen(name.text));
+    fl_socket_set_bytes(dialer->local, ZMQ_PLAIN_PASSWORD, ticket, FL_TICKET_BYTES);
+    fl_socket_set(dialer->local, ZMQ_SNDBUF, 2 * FL_MAX_FRAME_BYTES);
+    if (!fl_socket_connect(dialer->local, endpoint.text))
+        fl_socket_close(&dialer->local, 0);
+}
+
+static void on_message(void *context, fl_socket *socket, zmq_msg_t *parts, size_t count) {
+    fl_dialer *dialer = context;
+    fl_packet packet;
+    if (!fl_packet_from_parts(&packet, parts, count))
+        return;
+    uint8_t ticket[FL_TICKET_BYTES];
+    size_t size = 0;
+    if (dialer->settings.peer.kind != FL_SERVER || socket != dialer->tcp ||
+        !fl_ticket_read(&packet, ticket, &size))
+        dialer->settings.on_packet(dialer->settings.context, dialer->settings.peer, &packet);
+    else if (size > 0)
+        open_local(dialer, ticket);
+    fl_packet_release(&packet);
+}
+
+static void on_link_event(void *context, int event, int value) {
+    (void)value;
+    fl_dialer *dialer = context;
+    fl_endpoint endpoint;
+    fl_socket_close(&dialer->local, 0); /* a ticket is good only for the server process that gave it */
+    if (event == ZMQ_EVENT_DISCONNECTED)
+        return;
+    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED && find_local(dialer, &endpoint)) {
+        fl_packet request = fl_ticket_packet(dialer->net, NULL);
+        fl_socket_send_packet(dialer->tcp, &request);
+        fl_packet_release(&request);
+    }
+    dialer->settings.on_change(dialer->settings.context, dialer->settings.peer,
+                               event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED     ? FL_LINK_UP
+                               : event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? FL_LINK_DENIED
+                                                                          : FL_LINK_CUT);
+}
+
+fl_status fl_dialer_dial(fl_dialer *dialer, int port, fl_error *error) {
+    if (port != 0 && (dialer->settings.address.port != 0 || dialer->address.port == port))
+        return FL_OK;
+    if (port != 0)
+        dialer->address.port = port;
+    if (dialer->address.port == 0)
+        return FL_OK;
+    fl_socket_close(&dialer->local, 0);
+    fl_socket_close(&dialer->tcp, 0);
+    FL_TRY(open_dealer(dialer, &dialer->tcp, error));
+    fl_socket_set_bytes(dialer->tcp, ZMQ_CURVE_SERVERKEY, dialer->settings.key, FL_KEY_BYTES);
+    fl_socket_set_bytes(dialer->tcp, ZMQ_CURVE_PUBLICKEY, dialer->net->credentials.public_key, FL_KEY_BYTES);
+    fl_socket_set_bytes(dialer->tcp, ZMQ_CURVE_SECRETKEY, dialer->net->credentials.secret_key, FL_KEY_BYTES);
+    fl_socket_set(dialer->tcp, ZMQ_IPV6, strchr(dialer->address.host, ':') != NULL);
+    FL_TRY(fl_socket_watch(dialer->tcp,
+                           ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                               ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+                               ZMQ_EVENT_DISCONNECTED,
+                           on_link_event, error));
+    if (!fl_socket_connect(dialer->tcp, fl_endpoint_tcp(&dialer->address).text))
+        return FL_REJECT(error, "cannot dial %s at %s: %s", fl_peer_format(dialer->settings.peer).text,
+                         fl_address_format(&dialer->address).text, zmq_strerror(errno));
+    return FL_OK;
+}
+
+fl_status fl_dialer_new(const fl_net *net, const fl_dialer_settings *settings, fl_dialer **dialer,
+                        fl_error *error) {
+    *dialer = calloc(1, sizeof **dialer);
+    if (!*dialer)
+        return FL_NO_MEMORY(error);
+    **dialer = (fl_dialer){.net = net, .settings = *settings, .address = settings->address};
+    fl_status status = fl_dialer_dial(*dialer, 0, error);
+    if (status != FL_OK) {
+        fl_dialer_free(*dialer);
+        *dialer = NULL;
+    }
+    return status;
+}
+
+void fl_dialer_free(fl_dialer *dialer) {
+    if (!dialer)
+        return;
+    fl_socket_close(&dialer->local, 0);
+    fl_socket_close(&dialer->tcp, dialer->settings.peer.kind == FL_SCHEDULER ? FL_LINGER_MS : 0);
+    free(dialer);
+}
+
+const fl_address *fl_dialer_address(const fl_dialer *dialer) {
+    return &dialer->address;
+}
+
+void fl_dialer_send(fl_dialer *dialer, const fl_packet *packet) {
+    if (dialer->local && fl_socket_send_packet(dialer->local, packet))
+        return;
+    if (dialer->tcp)
+        fl_socket_send_packet(dialer->tcp, packet);
+}
