@@ -1,0 +1,74 @@
+/* The scheduler's durable record of a job, in SQLite: the rounds that are committed, whose updates counted in
+ * them, and the checkpoints that every server has. One thread at a time may use it. */
+#ifndef FL_SCHEDULER_JOURNAL_H
+#define FL_SCHEDULER_JOURNAL_H
+
+#include "base/peer.h"
+#include "base/text.h"
+
+typedef struct fl_journal fl_journal;
+
+/* The newest checkpoint, and one to fall back on. */
+enum { FL_JOURNAL_CHECKPOINTS = 2 };
+
+typedef struct {
+    int64_t round;
+    uint64_t generation;
+} fl_durable_round;
+
+typedef struct {
+    uint64_t run;
+    fl_durable_round checkpoints[FL_JOURNAL_CHECKPOINTS]; /* the newest first; there is always one */
+    size_t checkpoint_count;
+    int64_t finished; /* the round whose model was saved as the job's result, or 0 */
+    bool closed;      /* and every role was told so */
+} fl_history;
+
+typedef struct {
+    uint32_t trainer, samples;
+    bool counted;
+} fl_participant;
+
+typedef struct fl_round_record fl_round_record;
+struct fl_round_record {
+    fl_round_record *next;
+    int64_t round;
+    fl_text line; /* of metrics.jsonl, with its line break */
+    size_t participant_count;
+    fl_participant participants[];
+};
+
+/* Frees the whole list. */
+void fl_round_records_free(fl_round_record *first);
+
+/* Opens or makes the journal; ":memory:" makes one for tests. A new one takes `run` as its name. One with
+ * another job's rounds in it is refused. */
+fl_status fl_journal_open(const char *path, const uint8_t *job, uint64_t run, fl_journal **journal,
+                          fl_error *error);
+void fl_journal_close(fl_journal *journal);
+
+fl_status fl_journal_history(fl_journal *journal, fl_history *history, fl_error *error);
+
+/* Adds the rounds and the checkpoint that follows them, all or nothing. `devices` is a JSON list. */
+fl_status fl_journal_commit(fl_journal *journal, const fl_round_record *records, fl_durable_round checkpoint,
+                            const char *devices, fl_error *error);
+
+/* Forgets everything after this round. */
+fl_status fl_journal_rewind(fl_journal *journal, int64_t round, fl_error *error);
+
+fl_status fl_journal_set_finished(fl_journal *journal, int64_t round, bool closed, fl_error *error);
+
+/* Each appends to the text. */
+fl_status fl_journal_lines(fl_journal *journal, fl_text *lines, fl_error *error);
+fl_status fl_journal_devices(fl_journal *journal, fl_text *devices, fl_error *error);
+
+/* What the committed rounds say of one trainer. */
+typedef struct {
+    uint32_t trainer, samples;
+    uint32_t turns, last_round;
+} fl_trainer_history;
+
+/* Appends an fl_trainer_history to `list` for each trainer that has been in a cohort. */
+fl_status fl_journal_trainers(fl_journal *journal, fl_text *list, fl_error *error);
+
+#endif

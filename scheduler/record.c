@@ -1,0 +1,120 @@
+/* A round's record: its line in metrics.jsonl and in the log, and who took part. */
+#include "scheduler/state.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes the reference to `value`. */
+static void put(fl_scheduler *scheduler, const char *key, json_t *value) {
+    if (json_object_set_new(scheduler->line, key, value) != 0)
+        fl_end(&scheduler->machine, FL_FAILED, "out of memory");
+}
+
+/* Pools in id order, so that the figures too are the same in every run. Returns how many trainers' figures
+ * were left out for not being finite. */
+static size_t pool(const fl_scheduler *scheduler, fl_metrics *pooled) {
+    size_t unfit = 0;
+    for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
+        if (seat->state != FL_DONE || !seat->metrics)
+            continue;
+        bool finite = fl_metrics_are_finite(seat->metrics);
+        unfit += !finite;
+        for (const fl_metric *one = seat->metrics->items;
+             finite && one < seat->metrics->items + seat->metrics->count; one++)
+            fl_metrics_add(pooled, one->name, one->sum, one->count);
+    }
+    return unfit;
+}
+
+static json_t *means(const fl_metrics *pooled) {
+    json_t *object = json_object();
+    for (const fl_metric *one = pooled->items; one < pooled->items + pooled->count; one++)
+        json_object_set_new(object, one->name, fl_json_number(one->sum / one->count));
+    return object;
+}
+
+void fl_record_training(fl_scheduler *scheduler) {
+    fl_round_records_free(scheduler->record);
+    json_decref(scheduler->line);
+    fl_round_record *record = scheduler->record =
+        calloc(1, sizeof *record + scheduler->seat_count * sizeof(fl_participant));
+    json_t *line = scheduler->line =
+        json_pack("{s:I, s:f, s:[], s:[]}", "round", (json_int_t)scheduler->round, "seconds", 0.0, "trainers",
+                  "dropped");
+    bool built = record && line;
+    json_int_t samples = 0;
+    for (const fl_seat *seat = scheduler->seats; built && seat < scheduler->seats + scheduler->seat_count;
+         seat++) {
+        bool counted = seat->state == FL_DONE;
+        if (seat->samples > 0)
+            record->participants[record->participant_count++] =
+                (fl_participant){seat->trainer, seat->samples, counted};
+        if (counted) {
+            samples += seat->samples;
+            scheduler->members[seat->trainer].turns++;
+            scheduler->members[seat->trainer].state_round = (uint32_t)scheduler->round;
+        }
+        json_int_t id = seat->trainer;
+        built =
+            json_array_append_new(json_object_get(line, counted ? "trainers" : "dropped"),
+                                  counted ? json_integer(id)
+                                          : json_pack("{s:I, s:s}", "id", id, "reason", seat->reason)) == 0;
+    }
+    if (!built) {
+        fl_end(&scheduler->machine, FL_FAILED, "out of memory");
+        return;
+    }
+    record->round = scheduler->round;
+    fl_metrics pooled = {0};
+    pool(scheduler, &pooled);
+    put(scheduler, "samples", json_integer(samples));
+    put(scheduler, "train", means(&pooled));
+}
+
+bool fl_record_evaluation(fl_scheduler *scheduler) {
+    fl_metrics pooled = {0};
+    size_t unfit = pool(scheduler, &pooled);
+    if (pooled.count > 0)
+        put(scheduler, "test", means(&pooled));
+    if (unfit > 0)
+        fl_say(&scheduler->machine,
+               "round %" PRId64 ": %zu trainers' test figures are not finite, and are left out",
+               scheduler->round, unfit);
+    return pooled.count > 0 || unfit == 0;
+}
+
+static void say_round(fl_scheduler *scheduler, double seconds) {
+    char figures[400] = "";
+    static const char *const splits[] = {"train", "test"};
+    for (size_t i = 0; i < FL_COUNT(splits); i++) {
+        const char *name = NULL;
+        json_t *value = NULL;
+        json_object_foreach(json_object_get(scheduler->line, splits[i]), name, value) {
+            if (i > 0 || strcmp(name, "loss") == 0)
+                fl_append(figures, sizeof figures, ", %s %s %.4f", splits[i], name, json_number_value(value));
+        }
+    }
+    size_t counted = json_array_size(json_object_get(scheduler->line, "trainers"));
+    size_t dropped = json_array_size(json_object_get(scheduler->line, "dropped"));
+    fl_say(&scheduler->machine, "round %" PRId64 "/%" PRId64 ": %zu of %zu trainers, %.2f s%s",
+           scheduler->round, scheduler->recipe->rounds, counted, counted + dropped, seconds, figures);
+}
+
+void fl_record_finish(fl_scheduler *scheduler) {
+    double seconds = scheduler->machine.now - scheduler->round_at;
+    put(scheduler, "seconds", json_real(round(seconds * 1e5) / 1e5));
+    put(scheduler, "bytes_up", json_integer((json_int_t)scheduler->bytes_up));
+    put(scheduler, "bytes_down", json_integer((json_int_t)scheduler->bytes_down));
+    say_round(scheduler, seconds);
+    fl_round_record *record = scheduler->record;
+    fl_json_format(&record->line, scheduler->line);
+    fl_text_add(&record->line, "\n", 1);
+    if (record->line.failed)
+        fl_end(&scheduler->machine, FL_FAILED, "out of memory");
+    fl_round_record **last = &scheduler->pending;
+    while (*last)
+        last = &(*last)->next;
+    *last = record;
+    scheduler->record = NULL;
+}

@@ -1,0 +1,232 @@
+/* A round: draw the cohort, train, apply, evaluate. */
+#include "scheduler/cohort.h"
+#include "scheduler/state.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The default is a majority, which shrinks with members that can never take part. A number chosen is a floor.
+ */
+size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible) {
+    size_t size = (size_t)scheduler->recipe->federation.per_round;
+    size_t least = (size_t)scheduler->recipe->federation.min_per_round;
+    return least == size / 2 + 1 ? FL_MIN(eligible, size) / 2 + 1 : least;
+}
+
+/* The first draw is from all ids, whoever is connected. A redraw is from those present with data. */
+static size_t draw(const fl_scheduler *scheduler, uint32_t *cohort) {
+    uint32_t population = (uint32_t)(scheduler->redrawn ? scheduler->ready : scheduler->member_count);
+    uint32_t count = FL_MIN(population, (uint32_t)scheduler->recipe->federation.per_round);
+    fl_random random =
+        fl_random_stream((uint64_t)scheduler->recipe->seed, scheduler->redrawn ? "redraw" : "cohort", 0,
+                         (uint64_t)scheduler->round);
+    if (!fl_cohort_draw(&random, population, count, cohort))
+        return SIZE_MAX;
+    uint32_t rank = 0;
+    for (uint32_t id = 0, i = 0; scheduler->redrawn && i < count; id++)
+        if (fl_member_has_data(&scheduler->members[id]) && cohort[i] == rank++)
+            cohort[i++] = id;
+    return count;
+}
+
+static void start_attempt(fl_scheduler *scheduler) {
+    fl_seats_clear(scheduler, FL__TASK__TASK_TRAIN);
+    fl_scheduler_enter(scheduler, FL_TRAINING);
+    scheduler->attempt = fl_scheduler_new_id(scheduler);
+    scheduler->total_weight = scheduler->counted_weight = 0;
+    scheduler->was_short = false;
+    scheduler->roll_changed = true;
+    uint32_t *cohort = calloc((size_t)scheduler->recipe->federation.per_round, sizeof *cohort);
+    size_t count = cohort ? draw(scheduler, cohort) : SIZE_MAX;
+    if (count == SIZE_MAX) {
+        fl_end(&scheduler->machine, FL_FAILED, "out of memory");
+        count = 0;
+    }
+    size_t eligible = 0;
+    for (size_t i = 0; i < count; i++) {
+        const fl_member *member = &scheduler->members[cohort[i]];
+        if (member->known && member->samples == 0 && !member->revoked)
+            continue;
+        fl_seat_add(scheduler, cohort[i]);
+        scheduler->total_weight += fl_seat_weight(scheduler, fl_seat_of(scheduler, member));
+        eligible += !member->revoked && !member->barred;
+    }
+    free(cohort);
+    scheduler->needed = fl_round_quorum(scheduler, eligible);
+}
+
+void fl_round_open(fl_scheduler *scheduler) {
+    scheduler->round = scheduler->finished_round + 1;
+    scheduler->round_at = scheduler->machine.now;
+    scheduler->bytes_up = scheduler->bytes_down = 0;
+    scheduler->redrawn = false;
+    scheduler->short_at = FL_NEVER;
+    start_attempt(scheduler);
+}
+
+static bool is_short(const fl_scheduler *scheduler) {
+    return scheduler->seat_count - scheduler->seats_in[FL_DROPPED] < scheduler->needed;
+}
+
+/* Once a round has lacked members, those who come back are taken in again. */
+static void readmit(fl_scheduler *scheduler) {
+    bool needy = is_short(scheduler);
+    for (fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
+        const fl_member *member = &scheduler->members[seat->trainer];
+        if (seat->state != FL_DROPPED || !member->contact.present ||
+            !(seat->drop == FL_DROP_ABSENT || (seat->drop == FL_DROP_STALLED && needy)))
+            continue;
+        if (member->samples == seat->samples && member->samples > 0) {
+            fl_seat_start(scheduler, seat);
+        } else if (needy) { /* every update is scaled by the cohort's total weight, which this one changes */
+            start_attempt(scheduler);
+            return;
+        }
+    }
+}
+
+static void halt_for_refusals(fl_scheduler *scheduler) {
+    char reasons[600] = "";
+    size_t unfit = 0;
+    size_t listed = 0;
+    for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
+        if (seat->state != FL_DROPPED || seat->drop < FL_DROP_REFUSED)
+            continue;
+        unfit += seat->drop == FL_DROP_UNFIT;
+        if (listed++ < 4)
+            fl_append(reasons, sizeof reasons, "%strainer %u: %s", reasons[0] ? "; " : "", seat->trainer,
+                      seat->reason);
+    }
+    if (2 * unfit >= scheduler->seat_count && unfit > 0)
+        fl_halt(scheduler, "training diverged in round %" PRId64 " (%s); try a lower local.lr, or local.clip",
+                scheduler->round, reasons);
+    else
+        fl_halt(scheduler, "round %" PRId64 " cannot get the %zu updates that it needs (%s)",
+                scheduler->round, scheduler->needed, reasons[0] ? reasons : "too few trainers have data");
+}
+
+/* Nobody is working, and the round lacks updates. */
+static void resolve_shortfall(fl_scheduler *scheduler) {
+    fl_machine *machine = &scheduler->machine;
+    size_t possible = scheduler->seats_in[FL_DONE];
+    size_t refused = 0;
+    for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
+        bool revoked = scheduler->members[seat->trainer].revoked;
+        possible += seat->state == FL_DROPPED && seat->drop < FL_DROP_REFUSED;
+        refused += seat->state == FL_DROPPED && seat->drop >= FL_DROP_REFUSED && !revoked;
+    }
+    bool hopeless = possible < scheduler->needed;
+    bool sampled = (size_t)scheduler->recipe->federation.per_round < scheduler->member_count;
+    if (hopeless && (refused > 0 || !sampled)) {
+        halt_for_refusals(scheduler);
+        return;
+    }
+    size_t eligible = scheduler->member_count - scheduler->excused - scheduler->empty;
+    if (!sampled || scheduler->ready < fl_round_quorum(scheduler, eligible))
+        return;
+    double redraw_at = FL_MAX(scheduler->short_at, scheduler->phase_at) +
+                       (hopeless ? 0 : scheduler->recipe->federation.join_timeout);
+    if (machine->now < redraw_at) {
+        fl_wake_by(machine, redraw_at);
+        return;
+    }
+    fl_say(machine,
+           "round %" PRId64 ": too few of its cohort can take part, so it is drawn again from those who can",
+           scheduler->round);
+    scheduler->redrawn = true;
+    start_attempt(scheduler);
+}
+
+static void drop_stragglers(fl_scheduler *scheduler) {
+    double timeout = scheduler->recipe->federation.round_timeout;
+    if (timeout <= 0)
+        return;
+    if (scheduler->machine.now < scheduler->phase_at + timeout) {
+        fl_wake_by(&scheduler->machine, scheduler->phase_at + timeout);
+        return;
+    }
+    for (fl_seat *seat = scheduler->seats; fl_seats_open(scheduler) > 0; seat++)
+        if (fl_seat_is_open(seat))
+            fl_seat_drop(scheduler, seat, FL_DROP_STALLED, "not done within federation.round_timeout (%g s)",
+                         timeout);
+}
+
+static void advance_training(fl_scheduler *scheduler) {
+    double now = scheduler->machine.now;
+    if (is_short(scheduler)) {
+        scheduler->was_short = true;
+        scheduler->short_at = FL_MIN(scheduler->short_at, now);
+    }
+    bool overdue = now - scheduler->short_at >= scheduler->recipe->federation.give_up_after;
+    if (scheduler->was_short && scheduler->roll_changed && !overdue) {
+        scheduler->roll_changed = false;
+        readmit(scheduler);
+    }
+    bool enough = scheduler->seats_in[FL_DONE] >= scheduler->needed;
+    if (enough)
+        drop_stragglers(scheduler);
+    if (fl_seats_open(scheduler) > 0)
+        return;
+    if (!enough) {
+        scheduler->short_at = FL_MIN(scheduler->short_at, now);
+        resolve_shortfall(scheduler);
+    } else if (scheduler->credit_count == 0) {
+        fl_record_training(scheduler);
+        fl_scheduler_enter(scheduler, FL_APPLYING);
+    }
+}
+
+static void start_evaluation(fl_scheduler *scheduler) {
+    const fl_recipe *recipe = scheduler->recipe;
+    fl_seats_clear(scheduler, FL__TASK__TASK_EVALUATE);
+    fl_scheduler_enter(scheduler, FL_EVALUATING);
+    int64_t every = recipe->evaluate.every;
+    if (every == 0 || (scheduler->round % every != 0 && scheduler->round != recipe->rounds))
+        return;
+    bool all = strcmp(recipe->evaluate.trainers, "all") == 0;
+    size_t count = all ? scheduler->member_count : scheduler->record->participant_count;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = all ? (uint32_t)i : scheduler->record->participants[i].trainer;
+        if (scheduler->members[id].contact.present && scheduler->members[id].has_test)
+            fl_seat_add(scheduler, id);
+    }
+}
+
+static void advance_applying(fl_scheduler *scheduler) {
+    for (uint32_t server = 0; server < scheduler->slicing.servers; server++)
+        if (scheduler->servers[server].model_round != scheduler->round)
+            return;
+    scheduler->model_round = scheduler->round;
+    start_evaluation(scheduler);
+}
+
+static void advance_evaluating(fl_scheduler *scheduler) {
+    drop_stragglers(scheduler);
+    if (fl_seats_open(scheduler) > 0)
+        return;
+    if (!fl_record_evaluation(scheduler)) {
+        fl_halt(scheduler,
+                "training diverged in round %" PRId64
+                " (the test loss is not finite); try a lower local.lr, or local.clip",
+                scheduler->round);
+        return;
+    }
+    fl_record_finish(scheduler);
+    scheduler->finished_round = scheduler->round;
+    if (scheduler->round < scheduler->recipe->rounds) {
+        fl_round_open(scheduler);
+    } else {
+        fl_seats_clear(scheduler, FL__TASK__TASK_IDLE);
+        fl_scheduler_enter(scheduler, FL_DRAINING);
+    }
+}
+
+void fl_round_advance(fl_scheduler *scheduler) {
+    if (scheduler->phase == FL_TRAINING)
+        advance_training(scheduler);
+    else if (scheduler->phase == FL_APPLYING)
+        advance_applying(scheduler);
+    else if (scheduler->phase == FL_EVALUATING)
+        advance_evaluating(scheduler);
+}

@@ -1,0 +1,37 @@
+/* The scheduler's state machine. It draws each round's cohort, grants transfers, alone decides which updates
+ * count, and commits rounds once every server has a checkpoint of them. */
+#ifndef FL_SCHEDULER_SCHEDULER_H
+#define FL_SCHEDULER_SCHEDULER_H
+
+#include "job/job.h"
+#include "net/machine.h"
+#include "scheduler/journal.h"
+
+/* Where the job's results go. Each call comes on a worker thread. */
+typedef struct fl_results fl_results;
+struct fl_results {
+    fl_status (*write_metrics)(fl_results *results, const fl_text *lines, bool replace, fl_error *error);
+    fl_status (*write_model)(fl_results *results, int64_t round, const float *weights, fl_error *error);
+    bool has_model; /* at the start */
+};
+
+/* Trainers that never join or fall silent, and exist only while they have an assignment. */
+typedef struct {
+    void (*describe)(void *context, uint32_t trainer, uint64_t *samples, uint64_t *test_samples);
+    void *context;
+    size_t at_once; /* the most that may exist */
+} fl_virtual_trainers;
+
+/* Everything is borrowed for the machine's life. */
+typedef struct {
+    const fl_job *job;
+    uint64_t incarnation;
+    int64_t chunk_values;
+    fl_journal *journal;
+    fl_results *results;
+    const fl_virtual_trainers *virtual_trainers; /* or NULL; with them, the servers are in this process too */
+} fl_scheduler_settings;
+
+fl_status fl_scheduler_new(const fl_scheduler_settings *settings, fl_machine **machine, fl_error *error);
+
+#endif

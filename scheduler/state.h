@@ -1,0 +1,242 @@
+/* What the parts of the scheduler's machine share. Each event updates this state; then fl_round_advance and
+ * its fellows do whatever the state allows. */
+#ifndef FL_SCHEDULER_STATE_H
+#define FL_SCHEDULER_STATE_H
+
+#include "job/fixed_point.h"
+#include "net/metrics.h"
+#include "net/transfer.h"
+#include "scheduler/scheduler.h"
+
+typedef enum {
+    FL_RESTORING, /* the servers return to a checkpoint */
+    FL_REWINDING, /* and then the journal does */
+    FL_JOINING,
+    FL_TRAINING,
+    FL_APPLYING,
+    FL_EVALUATING,
+    FL_DRAINING, /* the last rounds become durable */
+    FL_PUBLISHING,
+    FL_CLOSING
+} fl_phase;
+
+/* A process that reports to the scheduler. */
+typedef struct {
+    uint64_t incarnation, sequence;
+    double heard_at;
+    double rival_at; /* when an older process with this id was first heard, or 0 */
+    bool present;
+} fl_contact;
+
+typedef struct {
+    fl_contact contact;
+    uint64_t held_generation;
+    uint32_t held_round;
+    uint32_t samples, turns, state_round;
+    uint32_t seat; /* its index plus one, or 0 */
+    bool known;    /* `samples` has been declared */
+    bool has_test, has_final_model, revoked, barred;
+} fl_member;
+
+typedef struct {
+    uint64_t id;
+    Fl__Stage stage;
+    uint32_t chunks;
+    fl_squares squares;
+} fl_credit_view;
+
+/* A server, as of its last report. */
+typedef struct {
+    fl_contact contact;
+    uint32_t port;
+    uint64_t generation, checkpointed;
+    int64_t model_round;
+    bool restore_failed;
+    fl_credit_view credits[FL_MAX_CREDITS];
+} fl_server_view;
+
+typedef enum {
+    FL_WANTS_DOWNLOAD,
+    FL_WANTS_UPLOAD,
+    FL_DOWNLOADING,
+    FL_WORKING,
+    FL_UPLOADING,
+    FL_DONE,
+    FL_DROPPED,
+    FL_SEAT_STATES
+} fl_seat_state;
+
+typedef enum {
+    FL_DROP_ABSENT,  /* may come back into the round */
+    FL_DROP_STALLED, /* likewise, but only if the round cannot do without it */
+    FL_DROP_REFUSED,
+    FL_DROP_UNFIT /* refused for its values */
+} fl_drop;
+
+typedef struct fl_credit fl_credit;
+
+/* One trainer's part in the current phase. */
+typedef struct {
+    uint32_t trainer, samples; /* as it was known when the round opened; 0 if it was not */
+    uint64_t assignment;
+    fl_seat_state state;
+    fl_drop drop;
+    int restarts;
+    bool queued[2]; /* by FL_WANTS_DOWNLOAD and FL_WANTS_UPLOAD */
+    fl_credit *credit;
+    char *reason;
+    fl_metrics *metrics;
+} fl_seat;
+
+struct fl_credit {
+    uint64_t id;   /* 0: the place is free */
+    fl_seat *seat; /* NULL once its update is accepted */
+    uint32_t trainer;
+    bool upload;
+    bool confirmed; /* every server knows it, so the trainer may be told */
+    uint64_t weight, chunks;
+    double progress_at;
+};
+
+typedef struct {
+    uint32_t *seats; /* a ring of seat_capacity indices */
+    size_t first, count;
+} fl_seat_queue;
+
+typedef struct {
+    fl_machine machine;
+    fl_scheduler_settings settings;
+    const fl_recipe *recipe;
+    fl_slicing slicing;
+    uint64_t next_id; /* for assignments, credits, attempts and generations; never the same across restarts */
+    fl_phase phase;
+    double phase_at;
+
+    fl_member *members;
+    size_t member_count;
+    size_t heard, present, ready; /* members ever heard; present; present with data */
+    size_t excused, empty;        /* members revoked or barred; the others known to have no data */
+    fl_server_view *servers;
+    bool servers_stale; /* they have not heard the latest */
+    json_t *devices;
+    double stepped_at, sweep_at;
+
+    bool joined;
+    double enough_at, blocked_at, short_at; /* since when; FL_NEVER if not so now */
+    double awaited_at, awaited_said_at;
+    char awaited[300];
+
+    Fl__Task task;
+    fl_seat *seats;
+    size_t seat_count, seat_capacity, seats_in[FL_SEAT_STATES];
+    fl_seat_queue queues[2];
+    bool roll_changed; /* somebody came or was dropped */
+    fl_credit credits[FL_MAX_CREDITS];
+    size_t credit_count, credit_bytes;
+
+    int64_t round, model_round, finished_round;
+    uint64_t attempt, total_weight, counted_weight;
+    size_t needed;
+    bool was_short, redrawn;
+    double round_at;
+    uint64_t bytes_up, bytes_down;
+    json_t *line;
+    fl_round_record *record;
+
+    uint64_t generation;
+    fl_history history;
+    size_t fallback; /* the checkpoint being restored, as an index into the history */
+    bool restore_pending, finished_before;
+    char restore_failure[sizeof(fl_error)];
+    uint64_t checkpoint; /* the round being checkpointed, or 0 */
+    fl_round_record *pending;
+
+    /* While the task is busy, the journal and these are its own. */
+    fl_task disk_task;
+    fl_durable_round disk_checkpoint;
+    fl_round_record *disk_records;
+    fl_text disk_text;
+    fl_history disk_history;
+    bool disk_final;
+    fl_bytes *model;
+
+    fl_transfer *download;
+    fl_status outcome;
+    char failure[sizeof(fl_error)]; /* empty unless the job is stopping early */
+    double closing_until;
+    bool trainers_dismissed, servers_dismissed;
+} fl_scheduler;
+
+/* scheduler.c */
+void fl_scheduler_enter(fl_scheduler *scheduler, fl_phase phase);
+uint64_t fl_scheduler_new_id(fl_scheduler *scheduler);
+double fl_scheduler_heartbeat(const fl_scheduler *scheduler);
+
+/* contacts.c: who is there. */
+typedef enum { FL_STALE, FL_SAME_PROCESS, FL_NEW_PROCESS } fl_freshness;
+fl_freshness fl_contact_hear(fl_scheduler *scheduler, fl_contact *contact, const fl_event *event);
+/* Call with -1 before changing a member, and with 1 after. */
+void fl_member_tally(fl_scheduler *scheduler, const fl_member *member, int sign);
+void fl_member_lose(fl_scheduler *scheduler, fl_member *member, const char *reason);
+bool fl_member_has_data(const fl_member *member);
+bool fl_servers_present(const fl_scheduler *scheduler);
+bool fl_servers_restored(const fl_scheduler *scheduler);
+void fl_contacts_sweep(fl_scheduler *scheduler);
+
+/* reports.c and orders.c: the messages. */
+void fl_take_trainer_report(fl_scheduler *scheduler, const fl_event *event);
+void fl_take_server_report(fl_scheduler *scheduler, const fl_event *event);
+void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer);
+void fl_order_server(fl_scheduler *scheduler, uint32_t server);
+
+/* seats.c */
+void fl_seats_clear(fl_scheduler *scheduler, Fl__Task task);
+fl_seat *fl_seat_of(const fl_scheduler *scheduler, const fl_member *member);
+/* Adds a seat, and starts it or drops it as not connected. */
+void fl_seat_add(fl_scheduler *scheduler, uint32_t trainer);
+void fl_seat_start(fl_scheduler *scheduler, fl_seat *seat);
+void fl_seat_move(fl_scheduler *scheduler, fl_seat *seat, fl_seat_state state);
+void fl_seat_drop(fl_scheduler *scheduler, fl_seat *seat, fl_drop drop, const char *format, ...)
+    FL_PRINTF(4, 5);
+uint64_t fl_seat_weight(const fl_scheduler *scheduler, const fl_seat *seat);
+bool fl_seat_is_open(const fl_seat *seat);
+size_t fl_seats_open(const fl_scheduler *scheduler);
+
+/* credits.c */
+void fl_credits_grant(fl_scheduler *scheduler);
+/* Acts on what the servers last said, and takes back credits that make no progress. */
+void fl_credits_review(fl_scheduler *scheduler);
+void fl_credits_excuse_delay(fl_scheduler *scheduler);
+void fl_credit_release(fl_scheduler *scheduler, fl_credit *credit);
+
+/* round.c */
+void fl_round_advance(fl_scheduler *scheduler);
+void fl_round_open(fl_scheduler *scheduler);
+/* The updates that a cohort needs when this many of its members may have data. */
+size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible);
+
+/* record.c: a round's line in metrics.jsonl. */
+void fl_record_training(fl_scheduler *scheduler);
+/* False if the model scored, and nowhere finitely. */
+bool fl_record_evaluation(fl_scheduler *scheduler);
+void fl_record_finish(fl_scheduler *scheduler);
+
+/* waiting.c */
+void fl_joining_advance(fl_scheduler *scheduler);
+void fl_waiting_watch(fl_scheduler *scheduler);
+
+/* durability.c */
+void fl_durability_start(fl_scheduler *scheduler);
+/* Abandons what is not durable, and starts a new generation from the newest checkpoint. */
+void fl_recover(fl_scheduler *scheduler);
+void fl_durability_advance(fl_scheduler *scheduler, const fl_event *event);
+int64_t fl_durable(const fl_scheduler *scheduler);
+
+/* closing.c */
+/* Stops the job early. fl_halt first saves the last good model; fl_abandon does not wait for that. */
+void fl_halt(fl_scheduler *scheduler, const char *format, ...) FL_PRINTF(2, 3);
+void fl_abandon(fl_scheduler *scheduler, fl_status outcome, const char *format, ...) FL_PRINTF(3, 4);
+void fl_closing_start(fl_scheduler *scheduler);
+void fl_closing_advance(fl_scheduler *scheduler);
+
+#endif

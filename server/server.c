@@ -1,0 +1,287 @@
+#include "server/state.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t slice_bytes(const fl_server *server) {
+    return (size_t)server->slice.size * sizeof(float);
+}
+
+bool fl_server_is_current(const fl_server *server) {
+    return server->weights && server->generation == server->order.generation;
+}
+
+static void report(fl_server *server, bool heartbeat) {
+    Fl__CreditReport states[FL_MAX_CREDITS];
+    Fl__CreditReport *listed[FL_MAX_CREDITS];
+    Fl__ServerReport body = FL__SERVER_REPORT__INIT;
+    body.id = server->settings.id;
+    body.servers = server->slicing.servers;
+    body.heartbeat = heartbeat;
+    body.port = (uint32_t)server->settings.port;
+    body.generation = server->generation;
+    body.restore_failure = server->restore_failure;
+    body.model_round = (uint64_t)server->round;
+    body.checkpointed = server->checkpointed;
+    body.credits = listed;
+    body.leaving = server->machine.ended;
+    if (server->machine.ended && server->machine.status != FL_OK && !server->machine.dismissed)
+        body.failure = server->machine.error.message;
+    for (fl_server_credit *credit = server->credits; credit < server->credits + FL_MAX_CREDITS; credit++) {
+        if (credit->id == 0)
+            continue;
+        Fl__CreditReport *state = listed[body.n_credits] = &states[body.n_credits];
+        body.n_credits++;
+        fl__credit_report__init(state);
+        state->id = credit->id;
+        state->stage = credit->stage;
+        state->chunks = credit->moved;
+        state->squares_high = (uint64_t)(credit->squares >> 64);
+        state->squares_low = (uint64_t)credit->squares;
+        state->reason = credit->reason;
+    }
+    Fl__Message message = FL__MESSAGE__INIT;
+    message.round = (uint64_t)server->order.round;
+    message.body_case = FL__MESSAGE__BODY_SERVER_REPORT;
+    message.server_report = &body;
+    fl_send(&server->machine, FL_PEER(FL_SCHEDULER, 0), &message);
+    server->changed = false;
+}
+
+static void take_order(fl_server *server, const Fl__Message *message) {
+    const Fl__ServerOrder *given = message->server_order;
+    uint64_t run = given->terms->run;
+    fl_server_order *order = &server->order;
+    *order = (fl_server_order){.run = run,
+                               .generation = given->terms->generation,
+                               .attempt = given->attempt,
+                               .total_weight = given->total_weight,
+                               .counted_weight = given->counted_weight,
+                               .checkpoint = given->checkpoint,
+                               .round = (int64_t)message->round,
+                               .restore = {run, given->restore->generation, given->restore->round},
+                               .keep_count = FL_MIN(given->n_keep, FL_KEPT_CHECKPOINTS),
+                               .finished = given->finished,
+                               .leave = given->terms->leave};
+    for (size_t i = 0; i < order->keep_count; i++)
+        order->keep[i] = (fl_checkpoint_id){run, given->keep[i]->generation, given->keep[i]->round};
+    fl_format(order->failure, sizeof order->failure, "%s", given->terms->failure);
+    if (!order->finished)
+        server->uplink.finished_round = 0;
+    fl_server_update_credits(server, given);
+}
+
+/* The tasks. */
+
+static fl_status run_restore(fl_task *task, fl_error *error) {
+    fl_server *server = (fl_server *)task->machine;
+    const fl_server_settings *settings = &server->settings;
+    if (!fl_bytes_make_private(&server->next_weights, slice_bytes(server)))
+        return FL_NO_MEMORY(error);
+    float *weights = server->next_weights->data;
+    fl_checkpoint_id id = server->sum_order.restore;
+    if (id.round == 0)
+        return settings->load_initial(settings->context, server->slice, weights, error);
+    return fl_checkpoint_read(settings->stores, settings->store_count, id, server->slice, weights, error);
+}
+
+static fl_status run_add(fl_task *task, fl_error *error) {
+    (void)error;
+    fl_server *server = (fl_server *)task->machine;
+    if (server->sum_attempt != 0 && server->sum_attempt != server->sum_order.attempt)
+        memset(server->sum, 0, (size_t)server->slice.size * sizeof *server->sum);
+    server->sum_attempt = server->sum_order.attempt;
+    for (uint32_t i = 0; i < server->chunks; i++) {
+        const fl_bytes *delta = server->adding.staged[i];
+        fl_fixed_add(server->sum + i * server->slicing.chunk_values, delta->data, delta->size / sizeof(float),
+                     server->adding.weight, server->sum_order.total_weight);
+    }
+    return FL_OK;
+}
+
+/* Writes beside the old weights, which downloads and a checkpoint may still be reading. */
+static fl_status run_apply(fl_task *task, fl_error *error) {
+    fl_server *server = (fl_server *)task->machine;
+    if (!fl_bytes_make_private(&server->next_weights, slice_bytes(server)))
+        return FL_NO_MEMORY(error);
+    fl_fixed_apply(server->next_weights->data, server->weights->data, server->sum, (size_t)server->slice.size,
+                   server->sum_order.counted_weight, server->sum_order.total_weight);
+    server->sum_attempt = 0;
+    return FL_OK;
+}
+
+static fl_status run_checkpoint(fl_task *task, fl_error *error) {
+    fl_server *server = (fl_server *)task->machine;
+    fl_server_order *order = &server->disk_order;
+    fl_store *store = server->settings.stores[0];
+    fl_checkpoint_prune(store, order->run, order->keep, order->keep_count); /* first, to make room */
+    return fl_checkpoint_write(store, (fl_checkpoint_id){order->run, order->generation, order->checkpoint},
+                               server->slice, server->disk_weights->data, error);
+}
+
+static fl_finish wanted_finish(const fl_server_order *order) {
+    return order->finished ? (fl_finish){order->run, order->restore.round} : (fl_finish){0};
+}
+
+static fl_status run_mark(fl_task *task, fl_error *error) {
+    fl_server *server = (fl_server *)task->machine;
+    const fl_server_order *order = &server->disk_order;
+    fl_store *store = server->settings.stores[0];
+    if (order->finished)
+        fl_checkpoint_prune(store, order->run, order->keep, order->keep_count);
+    return fl_finish_write(store, wanted_finish(order), error);
+}
+
+static void adopt_weights(fl_server *server, int64_t round) {
+    fl_bytes *old = server->weights;
+    server->weights = server->next_weights;
+    server->next_weights = old;
+    server->round = round;
+}
+
+static void on_restored(fl_server *server, const fl_task *task) {
+    const fl_server_order *order = &server->sum_order;
+    server->generation = order->generation;
+    server->checkpointed = order->restore.round;
+    fl_format(server->restore_failure, sizeof server->restore_failure, "%s",
+              task->status == FL_OK ? "" : task->error.message);
+    if (task->status == FL_OK)
+        adopt_weights(server, (int64_t)order->restore.round);
+    else if (task->status ==
+             FL_INVALID) /* an older checkpoint must not replace one that a newer Flurry wrote */
+        fl_end(&server->machine, FL_INVALID, "%s", task->error.message);
+    else
+        fl_say(&server->machine, "cannot return to round %" PRIu64 ": %s", order->restore.round,
+               task->error.message);
+}
+
+static void on_done(fl_server *server, const fl_task *task) {
+    server->changed = true;
+    if (task->run == run_restore) {
+        on_restored(server, task);
+    } else if (task->status != FL_OK) {
+        fl_end(&server->machine, FL_FAILED, "%s", task->error.message);
+    } else if (task->run == run_add) {
+        fl_server_credit *credit = &server->credits[server->adding.id % FL_MAX_CREDITS];
+        if (credit->id == server->adding.id)
+            credit->stage = FL__STAGE__STAGE_SUMMED;
+        fl_server_release_staged(server, &server->adding);
+    } else if (task->run == run_apply) {
+        adopt_weights(server, server->sum_order.round);
+    } else if (task->run == run_checkpoint) {
+        server->checkpointed = server->disk_order.checkpoint;
+        fl_bytes_drop(&server->disk_weights);
+    } else {
+        server->finish = wanted_finish(&server->disk_order);
+    }
+}
+
+/* Starting what the order asks for and is not yet done. */
+
+static bool owes_checkpoint(const fl_server *server) {
+    return fl_server_is_current(server) && server->order.checkpoint == (uint64_t)server->round &&
+           server->checkpointed != server->order.checkpoint && server->round > 0;
+}
+
+static void start_disk_work(fl_server *server) {
+    fl_finish finish = wanted_finish(&server->order);
+    bool mark = finish.run != server->finish.run || finish.round != server->finish.round;
+    if (server->disk_task.busy || server->order.generation == 0 || !(mark || owes_checkpoint(server)))
+        return;
+    server->disk_order = server->order;
+    if (!mark)
+        server->disk_weights = fl_bytes_retain(server->weights);
+    fl_start_task(&server->machine, &server->disk_task, FL_LANE_DISK, mark ? run_mark : run_checkpoint);
+}
+
+static fl_server_credit *next_accepted(fl_server *server) {
+    for (fl_server_credit *credit = server->credits; credit < server->credits + FL_MAX_CREDITS; credit++)
+        if (credit->weight != 0 && credit->stage == FL__STAGE__STAGE_STAGED)
+            return credit;
+    return NULL;
+}
+
+static void start_sum_work(fl_server *server) {
+    const fl_server_order *order = &server->order;
+    if (server->sum_task.busy || order->leave)
+        return;
+    fl_status (*run)(fl_task *, fl_error *) = NULL;
+    fl_server_credit *accepted = next_accepted(server);
+    if (order->generation != server->generation) {
+        if (server->disk_task.busy)
+            return;
+        fl_bytes_drop(&server->weights);
+        run = run_restore;
+    } else if (accepted) {
+        server->adding =
+            (fl_server_credit){.id = accepted->id, .weight = accepted->weight, .staged = accepted->staged};
+        accepted->staged = NULL;
+        run = run_add;
+    } else if (order->counted_weight != 0 && server->weights && order->round == server->round + 1 &&
+               (!owes_checkpoint(server) || server->disk_weights)) {
+        run = run_apply;
+    } else {
+        return;
+    }
+    server->sum_order = *order;
+    fl_start_task(&server->machine, &server->sum_task, FL_LANE_SUM, run);
+}
+
+static void step(fl_machine *machine, const fl_event *event) {
+    fl_server *server = (fl_server *)machine;
+    bool beat = false;
+    if (fl_uplink_step(&server->uplink, machine, event, &beat))
+        take_order(server, event->message);
+    else if (event->type == FL_EVENT_MESSAGE)
+        fl_server_serve(server, event);
+    else if (event->type == FL_EVENT_DONE)
+        on_done(server, event->task);
+    if (!machine->ended) {
+        start_disk_work(server);
+        start_sum_work(server);
+    }
+    if (server->order.leave && !server->disk_task.busy)
+        fl_uplink_leave(machine, server->order.failure);
+    if (beat || server->changed || machine->ended)
+        report(server, beat);
+}
+
+static void destroy(fl_machine *machine) {
+    fl_server *server = (fl_server *)machine;
+    for (size_t i = 0; i < FL_MAX_CREDITS; i++)
+        fl_server_drop_credit(server, &server->credits[i]);
+    fl_server_release_staged(server, &server->adding);
+    fl_bytes_release(server->weights);
+    fl_bytes_release(server->next_weights);
+    fl_bytes_release(server->disk_weights);
+    free(server->sum);
+    free(server);
+}
+
+fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine, fl_error *error) {
+    const fl_job *job = settings->job;
+    fl_server *server = calloc(1, sizeof *server);
+    if (!server)
+        return FL_NO_MEMORY(error);
+    fl_machine_init(&server->machine, FL_PEER(FL_SERVER, settings->id), job->id, settings->incarnation, step,
+                    destroy);
+    server->settings = *settings;
+    server->slicing =
+        (fl_slicing){job->layout.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
+    server->slice = fl_slice(&server->slicing, settings->id);
+    server->chunks = fl_slice_chunks(&server->slicing, settings->id);
+    server->sum = calloc((size_t)server->slice.size + 1, sizeof *server->sum);
+    if (!server->sum) {
+        fl_error_set(error, "out of memory for a slice of %" PRId64 " values; use more servers",
+                     server->slice.size);
+        destroy(&server->machine);
+        return FL_FAILED;
+    }
+    server->finish = fl_finish_read(settings->stores[0]);
+    server->uplink =
+        fl_uplink_make(job->recipe.federation.peer_timeout, job->recipe.federation.give_up_after,
+                       settings->in_process, fl_finish_round(server->finish, job->recipe.rounds));
+    *machine = &server->machine;
+    return FL_OK;
+}

@@ -1,0 +1,331 @@
+#include "trainer/client/client.h"
+
+#include "net/transfer.h"
+#include "net/uplink.h"
+#include "trainer/client/turn_state.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The newest order. */
+typedef struct {
+    uint64_t run, generation, id, download_credit, upload_credit;
+    Fl__Task task;
+    int64_t round, rounds, model_round, turns, state_round, oldest_round;
+} assignment;
+
+typedef struct {
+    fl_machine machine;
+    fl_client_settings settings;
+    fl_slicing slicing;
+    fl_uplink uplink;
+    assignment order;
+    bool changed; /* the scheduler has not heard the latest */
+    uint32_t ports[FL_MAX_SERVERS];
+
+    uint64_t held_generation; /* 0 unless `weights` is a whole model */
+    int64_t held_round;
+    uint64_t done; /* the assignment that `metrics` and `delta` are from */
+    fl_finish finish;
+    fl_transfer *transfer;
+    uint64_t transfer_credit; /* the last that was used */
+
+    /* While the task is busy, these are its own. */
+    fl_task task;
+    assignment working;
+    double started_at;
+    fl_bytes *weights, *delta;
+    fl_metrics metrics;
+    fl_error state_lost; /* empty unless the last turn's state could not be read */
+} fl_client;
+
+static size_t model_bytes(const fl_client *client) {
+    return (size_t)client->slicing.values * sizeof(float);
+}
+
+static void report(fl_client *client, bool heartbeat) {
+    Fl__Metric metrics[FL_MAX_METRICS];
+    Fl__Metric *listed[FL_MAX_METRICS];
+    Fl__TrainerReport body = FL__TRAINER_REPORT__INIT;
+    body.id = client->settings.id;
+    body.servers = client->slicing.servers;
+    body.heartbeat = heartbeat;
+    body.samples = client->settings.samples;
+    body.test_samples = client->settings.test_samples;
+    body.device = (char *)client->settings.learner->device;
+    body.held_generation = client->held_generation;
+    body.held_round = (uint64_t)client->held_round;
+    body.saved_run = client->finish.run;
+    body.saved_round = client->finish.round;
+    body.done = client->done;
+    body.metrics = listed;
+    body.n_metrics = client->done != 0 ? client->metrics.count : 0;
+    for (size_t i = 0; i < body.n_metrics; i++) {
+        listed[i] = &metrics[i];
+        fl__metric__init(listed[i]);
+        metrics[i].name = client->metrics.items[i].name;
+        metrics[i].sum = client->metrics.items[i].sum;
+        metrics[i].count = client->metrics.items[i].count;
+    }
+    body.leaving = client->machine.ended;
+    if (client->machine.ended && client->machine.status != FL_OK && !client->machine.dismissed)
+        body.failure = client->machine.error.message;
+    Fl__Message message = FL__MESSAGE__INIT;
+    message.round = (uint64_t)client->order.round;
+    message.body_case = FL__MESSAGE__BODY_TRAINER_REPORT;
+    message.trainer_report = &body;
+    fl_send(&client->machine, FL_PEER(FL_SCHEDULER, 0), &message);
+    client->changed = false;
+}
+
+static void take_order(fl_client *client, const Fl__Message *message) {
+    const Fl__TrainerOrder *given = message->trainer_order;
+    const Fl__Terms *terms = given->terms;
+    bool replaced = given->assignment != client->order.id;
+    client->order = (assignment){.run = terms->run,
+                                 .generation = terms->generation,
+                                 .id = given->assignment,
+                                 .download_credit = given->download_credit,
+                                 .upload_credit = given->upload_credit,
+                                 .task = given->task,
+                                 .round = (int64_t)message->round,
+                                 .rounds = (int64_t)terms->rounds,
+                                 .model_round = (int64_t)given->model_round,
+                                 .turns = (int64_t)given->turns,
+                                 .state_round = (int64_t)given->state_round,
+                                 .oldest_round = (int64_t)given->oldest_round};
+    if (replaced) {
+        atomic_store(&client->task.cancelled, true);
+        fl_transfer_stop(&client->transfer, &client->machine);
+    }
+    if (terms->rounds > client->finish.round || terms->run != client->finish.run)
+        client->uplink.finished_round = 0;
+    for (uint32_t server = 0; server < given->n_server_ports; server++) {
+        uint32_t port = given->server_ports[server];
+        if (port != client->ports[server] && port != 0 && port <= UINT16_MAX)
+            fl_dial(&client->machine, FL_PEER(FL_SERVER, server), (int)port);
+        client->ports[server] = port;
+    }
+    if (terms->leave)
+        fl_uplink_leave(&client->machine, terms->failure);
+}
+
+/* The tasks. */
+
+static fl_turn make_turn(fl_client *client) {
+    client->metrics.count = 0;
+    return (fl_turn){.trainer = client->settings.id,
+                     .round = client->working.round,
+                     .rounds = client->working.rounds,
+                     .turns = client->working.turns,
+                     .worker = client->task.worker,
+                     .cancelled = &client->task.cancelled,
+                     .weights = client->weights->data,
+                     .metrics = &client->metrics};
+}
+
+static fl_status train_with_state(fl_client *client, fl_turn *turn, fl_error *error) {
+    const assignment *work = &client->working;
+    fl_learner *learner = client->settings.learner;
+    fl_store *store = client->settings.store;
+    fl_turn_state_prune(store, work->run, work->state_round, work->oldest_round);
+    if (work->state_round > 0) {
+        fl_status status =
+            fl_turn_state_load(store, work->run, work->state_round, turn->state, learner->state_size, error);
+        if (status == FL_INVALID)
+            return status;
+        turn->has_state = status == FL_OK;
+        if (!turn->has_state)
+            client->state_lost = *error;
+    }
+    FL_TRY(learner->train(learner, turn, error));
+    if (atomic_load(turn->cancelled))
+        return FL_OK;
+    return fl_turn_state_save(store, work->run, work->round, turn->state, learner->state_size, error);
+}
+
+static fl_status run_train(fl_task *task, fl_error *error) {
+    fl_client *client = (fl_client *)task->machine;
+    fl_learner *learner = client->settings.learner;
+    if (client->finish.round != 0)
+        FL_TRY(fl_finish_write(client->settings.store, (fl_finish){0}, error));
+    if (!fl_bytes_make_private(&client->delta, model_bytes(client)))
+        return FL_NO_MEMORY(error);
+    fl_turn turn = make_turn(client);
+    turn.delta = client->delta->data;
+    if (learner->state_size == 0)
+        return learner->train(learner, &turn, error);
+    turn.state = malloc(learner->state_size);
+    fl_status status = turn.state ? train_with_state(client, &turn, error) : FL_NO_MEMORY(error);
+    free(turn.state);
+    return status;
+}
+
+static fl_status run_evaluate(fl_task *task, fl_error *error) {
+    fl_client *client = (fl_client *)task->machine;
+    fl_turn turn = make_turn(client);
+    return client->settings.learner->evaluate(client->settings.learner, &turn, error);
+}
+
+static fl_status run_save(fl_task *task, fl_error *error) {
+    fl_client *client = (fl_client *)task->machine;
+    const fl_client_settings *settings = &client->settings;
+    FL_TRY(
+        settings->save_model(settings->context, client->working.model_round, client->weights->data, error));
+    fl_finish finish = {client->working.run, (uint64_t)client->working.model_round};
+    return fl_finish_write(settings->store, finish, error);
+}
+
+static void say_result(fl_client *client) {
+    char figures[256] = "";
+    for (size_t i = 0; i < client->metrics.count; i++) {
+        const fl_metric *metric = &client->metrics.items[i];
+        fl_append(figures, sizeof figures, ", %s %.4f", metric->name, metric->sum / metric->count);
+    }
+    fl_say(&client->machine, "round %" PRId64 ": %s in %.2f s%s", client->working.round,
+           client->working.task == FL__TASK__TASK_TRAIN ? "trained" : "evaluated",
+           client->machine.now - client->started_at, figures);
+}
+
+static void on_done(fl_client *client, const fl_task *task) {
+    const assignment *work = &client->working;
+    if (client->state_lost.message[0])
+        fl_say(&client->machine,
+               "warning: %s; trainer %u starts its optimiser afresh, so the result will differ",
+               client->state_lost.message, client->settings.id);
+    client->state_lost.message[0] = '\0';
+    if (task->status != FL_OK) {
+        fl_end(&client->machine, task->status, "%s", task->error.message);
+    } else if (work->task == FL__TASK__TASK_FINISH) {
+        client->finish = (fl_finish){work->run, (uint64_t)work->model_round};
+    } else if (!atomic_load(&task->cancelled)) {
+        client->done = work->id;
+        client->changed = true;
+        if (!client->settings.is_virtual)
+            say_result(client);
+    }
+    if (work->task == FL__TASK__TASK_TRAIN)
+        client->finish = (fl_finish){0};
+}
+
+/* Moving the assignment on. */
+
+static bool holds_model(const fl_client *client) {
+    return client->held_generation == client->order.generation &&
+           client->held_round == client->order.model_round;
+}
+
+static void start_transfer(fl_client *client, bool upload) {
+    const assignment *order = &client->order;
+    uint64_t credit = upload ? order->upload_credit : order->download_credit;
+    if (credit == 0 || credit == client->transfer_credit)
+        return;
+    client->transfer_credit = credit;
+    if (!upload) {
+        client->held_generation = 0;
+        if (!fl_bytes_make_private(&client->weights, model_bytes(client))) {
+            fl_end(&client->machine, FL_FAILED, "out of memory for a model of %zu bytes",
+                   model_bytes(client));
+            return;
+        }
+    }
+    fl_transfer_plan plan = {upload,
+                             client->slicing,
+                             credit,
+                             order->generation,
+                             order->model_round,
+                             upload ? client->delta : client->weights,
+                             client->uplink.peer_timeout};
+    client->transfer = fl_transfer_start(&client->machine, &plan);
+}
+
+static void step_transfer(fl_client *client, const fl_event *event) {
+    if (!client->transfer || !fl_transfer_step(client->transfer, &client->machine, event))
+        return;
+    fl_transfer_stop(&client->transfer, NULL);
+    if (client->transfer_credit == client->order.upload_credit)
+        return;
+    client->held_generation = client->order.generation;
+    client->held_round = client->order.model_round;
+    client->changed = true;
+}
+
+static void advance(fl_client *client, const fl_event *event) {
+    const assignment *order = &client->order;
+    step_transfer(client, event);
+    if (order->task == FL__TASK__TASK_IDLE || client->task.busy || client->transfer)
+        return;
+    if (order->task == FL__TASK__TASK_FINISH && client->finish.run == order->run &&
+        (int64_t)client->finish.round == order->model_round) {
+        fl_uplink_leave(&client->machine, "");
+    } else if (client->done == order->id || !holds_model(client)) {
+        start_transfer(client, client->done == order->id);
+        step_transfer(client, &(fl_event){.type = FL_EVENT_TIMER});
+    } else {
+        client->working = *order;
+        client->done = 0;
+        client->started_at = client->machine.now;
+        fl_start_task(&client->machine, &client->task, FL_LANE_TRAIN,
+                      order->task == FL__TASK__TASK_TRAIN      ? run_train
+                      : order->task == FL__TASK__TASK_EVALUATE ? run_evaluate
+                                                               : run_save);
+    }
+}
+
+static void step(fl_machine *machine, const fl_event *event) {
+    fl_client *client = (fl_client *)machine;
+    bool beat = false;
+    if (fl_uplink_step(&client->uplink, machine, event, &beat))
+        take_order(client, event->message);
+    else if (event->type == FL_EVENT_DONE)
+        on_done(client, event->task);
+    if (!machine->ended)
+        advance(client, event);
+    if ((beat && !client->settings.is_virtual) || client->changed || machine->ended)
+        report(client, beat);
+}
+
+fl_client_status fl_client_describe(const fl_machine *machine) {
+    const fl_client *client = (const fl_client *)machine;
+    static const char *const working[] = {"idle", "training", "evaluating", "saving"};
+    const char *state = "waiting";
+    if (client->uplink.incarnation == 0 || client->uplink.awaited)
+        state = "connecting";
+    else if (client->transfer)
+        state = client->transfer_credit == client->order.upload_credit ? "uploading" : "downloading";
+    else if (client->task.busy || client->order.task == FL__TASK__TASK_IDLE)
+        state = working[client->order.task];
+    return (fl_client_status){state, client->order.round};
+}
+
+bool fl_client_is_idle(const fl_machine *machine) {
+    const fl_client *client = (const fl_client *)machine;
+    return client->order.task == FL__TASK__TASK_IDLE && !client->task.busy;
+}
+
+static void destroy(fl_machine *machine) {
+    fl_client *client = (fl_client *)machine;
+    fl_transfer_stop(&client->transfer, NULL);
+    fl_bytes_release(client->weights);
+    fl_bytes_release(client->delta);
+    free(client);
+}
+
+fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine, fl_error *error) {
+    const fl_job *job = settings->job;
+    fl_client *client = calloc(1, sizeof *client);
+    if (!client)
+        return FL_NO_MEMORY(error);
+    fl_machine_init(&client->machine, FL_PEER(FL_TRAINER, settings->id), job->id, settings->incarnation, step,
+                    destroy);
+    client->settings = *settings;
+    client->slicing =
+        (fl_slicing){job->layout.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
+    if (!settings->is_virtual)
+        client->finish = fl_finish_read(settings->store);
+    client->uplink =
+        fl_uplink_make(job->recipe.federation.peer_timeout, job->recipe.federation.give_up_after,
+                       settings->is_virtual, fl_finish_round(client->finish, job->recipe.rounds));
+    *machine = &client->machine;
+    return FL_OK;
+}

@@ -1,0 +1,118 @@
+#include "trainer/learner/shards.h"
+
+#include "datasets/partition.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { TRAIN, TEST, SPLITS };
+
+typedef struct {
+    fl_dataset *splits[SPLITS];
+} site;
+
+/* Either a site for each trainer, or one site that they share: whole, or dealt out by `parts`. */
+struct fl_shards {
+    fl_partition parts[SPLITS];
+    size_t site_count;
+    site sites[];
+};
+
+static fl_status load_site(const fl_shards_request *request, uint32_t trainer, site *loaded,
+                           fl_error *error) {
+    const fl_recipe *recipe = request->recipe;
+    const char *test = request->test ? request->test : json_string_value(recipe->data.test);
+    fl_path path;
+    fl_path test_path;
+    FL_TRY(fl_recipe_expand_id(&path, request->data ? request->data : recipe->data.path, trainer, error));
+    if (test)
+        FL_TRY(fl_recipe_expand_id(&test_path, test, trainer, error));
+    fl_data_source source = {.format = recipe->data.format,
+                             .path = path.text,
+                             .test_path = test ? test_path.text : NULL,
+                             .test_fraction = test ? 0 : json_number_value(recipe->data.test),
+                             .seed = (uint64_t)recipe->data.seed,
+                             .expected = &request->shape};
+    return fl_dataset_load(&source, &loaded->splits[TRAIN], &loaded->splits[TEST], error);
+}
+
+static fl_samples find(const fl_shards *shards, uint32_t trainer, int split) {
+    const fl_dataset *dataset = shards->sites[shards->site_count > 1 ? trainer : 0].splits[split];
+    const fl_partition *parts = &shards->parts[split];
+    if (parts->parts == 0)
+        return (fl_samples){dataset, NULL, fl_dataset_size(dataset)};
+    return (fl_samples){dataset, parts->indices + parts->starts[trainer],
+                        parts->starts[trainer + 1] - parts->starts[trainer]};
+}
+
+/* A lone trainer keeps its own part, and lets the rest go. A test path of its own is already its own part. */
+static fl_status keep_own_part(fl_shards *shards, const fl_shards_request *request, fl_error *error) {
+    for (int split = TRAIN; split < SPLITS; split++) {
+        fl_samples own = find(shards, request->trainer, split);
+        if (split == TRAIN || !request->test) {
+            fl_dataset *part = NULL;
+            FL_TRY(fl_dataset_select(own.dataset, own.indices, own.count, &part, error));
+            fl_dataset_free(shards->sites[0].splits[split]);
+            shards->sites[0].splits[split] = part;
+        }
+        fl_partition_free(&shards->parts[split]);
+        shards->parts[split] = (fl_partition){0};
+    }
+    return FL_OK;
+}
+
+static fl_status load(fl_shards *shards, const fl_shards_request *request, fl_error *error) {
+    const fl_recipe *recipe = request->recipe;
+    for (uint32_t i = 0; i < shards->site_count; i++)
+        FL_TRY(load_site(request, request->everyone ? i : request->trainer, &shards->sites[i], error));
+    if (request->data || strcmp(recipe->data.partition, "none") == 0)
+        return FL_OK;
+    fl_partition_settings settings = {recipe->data.partition, (size_t)recipe->federation.trainers,
+                                      recipe->data.alpha, (uint64_t)recipe->data.seed};
+    FL_TRY(fl_partition_make(&settings, shards->sites[0].splits[TRAIN], shards->sites[0].splits[TEST],
+                             &shards->parts[TRAIN], &shards->parts[TEST], error));
+    return request->everyone ? FL_OK : keep_own_part(shards, request, error);
+}
+
+fl_status fl_shards_load(const fl_shards_request *request, fl_shards **shards, fl_error *error) {
+    const fl_recipe *recipe = request->recipe;
+    const char *test = json_string_value(recipe->data.test);
+    bool separate = strstr(recipe->data.path, "{id}") || (test && strstr(test, "{id}"));
+    size_t count = request->everyone && separate ? (size_t)recipe->federation.trainers : 1;
+    *shards = calloc(1, sizeof **shards + count * sizeof(site));
+    if (!*shards)
+        return FL_NO_MEMORY(error);
+    (*shards)->site_count = count;
+    fl_status status = load(*shards, request, error);
+    if (status != FL_OK) {
+        fl_shards_free(*shards);
+        *shards = NULL;
+    }
+    return status;
+}
+
+void fl_shards_free(fl_shards *shards) {
+    if (!shards)
+        return;
+    for (int split = TRAIN; split < SPLITS; split++) {
+        fl_partition_free(&shards->parts[split]);
+        for (size_t i = 0; i < shards->site_count; i++)
+            fl_dataset_free(shards->sites[i].splits[split]);
+    }
+    free(shards);
+}
+
+fl_samples fl_shards_train(const fl_shards *shards, uint32_t trainer) {
+    return find(shards, trainer, TRAIN);
+}
+
+fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer) {
+    return find(shards, trainer, TEST);
+}
+
+size_t fl_shards_largest(const fl_shards *shards) {
+    size_t largest = 0;
+    for (uint32_t trainer = 0; trainer < FL_MAX(shards->site_count, shards->parts[TRAIN].parts); trainer++)
+        largest = FL_MAX(largest, find(shards, trainer, TRAIN).count);
+    return largest;
+}

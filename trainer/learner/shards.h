@@ -1,0 +1,34 @@
+/* The samples that a recipe gives to one trainer, or to all of them. */
+#ifndef FL_TRAINER_LEARNER_SHARDS_H
+#define FL_TRAINER_LEARNER_SHARDS_H
+
+#include "datasets/dataset.h"
+#include "job/recipe.h"
+
+typedef struct fl_shards fl_shards;
+
+typedef struct {
+    const fl_recipe *recipe;
+    fl_data_shape shape;
+    bool everyone;
+    uint32_t trainer;        /* unless `everyone` */
+    const char *data, *test; /* replace the recipe's paths, or NULL. `data` is never split */
+} fl_shards_request;
+
+fl_status fl_shards_load(const fl_shards_request *request, fl_shards **shards, fl_error *error);
+void fl_shards_free(fl_shards *shards);
+
+typedef struct {
+    const fl_dataset *dataset;
+    const uint32_t *indices; /* NULL: the whole dataset */
+    size_t count;
+} fl_samples;
+
+/* `trainer` is one that was loaded. */
+fl_samples fl_shards_train(const fl_shards *shards, uint32_t trainer);
+fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer);
+
+/* The most training samples that any loaded trainer has. */
+size_t fl_shards_largest(const fl_shards *shards);
+
+#endif
