@@ -1,1 +1,3 @@
+add_subdirectory(fl_jobgen)
 add_subdirectory(fl_model)
+add_subdirectory(fl_sim)

@@ -1,0 +1,4 @@
+flurry_library(fl_simulate
+  SOURCES children.c fresh.c processes.c virtual.c
+  USES fl_generate fl_learner fl_net fl_scheduler_machine fl_server_machine)
+flurry_program(fl_sim SOURCES main.c USES fl_simulate)

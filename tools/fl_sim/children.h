@@ -1,0 +1,25 @@
+/* A role's program as a child process, with its output in job_dir/logs/<role>/. */
+#ifndef FL_TOOLS_SIM_CHILDREN_H
+#define FL_TOOLS_SIM_CHILDREN_H
+
+#include "base/file.h"
+#include "base/peer.h"
+
+typedef struct {
+    fl_peer role;
+    pid_t pid; /* 0 once it has been waited for */
+} fl_child;
+
+/* Starts argv[0] from the folder that this program is in. The child has its own process group, so Ctrl-C
+ * reaches only us, and it is killed if we die. Its stderr goes to `stderr_pipe` unless that is -1. */
+fl_status fl_child_start(fl_child *child, const char *job_dir, const char *const *argv, int stderr_pipe,
+                         fl_error *error);
+
+/* `name` is out.log or err.log. Opens it for appending. */
+fl_status fl_child_open_log(const fl_child *child, const char *job_dir, const char *name, int *descriptor,
+                            fl_error *error);
+
+/* Says how the child ended: the error that it printed last, or else its wait status. */
+void fl_child_explain(const fl_child *child, const char *job_dir, int wait_status, fl_error *error);
+
+#endif

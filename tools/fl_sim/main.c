@@ -1,0 +1,104 @@
+/* fl_sim: runs a whole job on one host. */
+#include "base/log.h"
+#include "scheduler/job_dir.h"
+#include "tools/fl_jobgen/plan.h"
+#include "tools/fl_sim/sim.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+typedef struct {
+    fl_words set;
+    const char *job_dir, *device;
+    int64_t workers;
+    bool fresh, processes, json;
+} options;
+
+static const fl_option option_table[] = {
+    {"set", "KEY=VALUE", FL_OPTION_LIST, offsetof(options, set), "Set a recipe key; may be repeated", 0, 0},
+    {"job-dir", "DIR", FL_OPTION_TEXT, offsetof(options, job_dir),
+     "Where results and state go (default: job_dir)", 0, 0},
+    {"fresh", NULL, FL_OPTION_FLAG, offsetof(options, fresh),
+     "Move the run that is there aside, and start over", 0, 0},
+    {"workers", "N", FL_OPTION_INTEGER, offsetof(options, workers),
+     "Virtual trainers that run at once (default: the CPUs available)", 1, 1024},
+    {"device", "DEVICE", FL_OPTION_TEXT, offsetof(options, device),
+     "auto, cpu, cuda or cuda:N (default: local.device)", 0, 0},
+    {"processes", NULL, FL_OPTION_FLAG, offsetof(options, processes),
+     "Run the real programs as children, not virtual trainers", 0, 0},
+    {"json", NULL, FL_OPTION_FLAG, offsetof(options, json), "Print the summary as JSON", 0, 0},
+};
+
+static const fl_command command = {
+    .name = "fl_sim",
+    .operands = "RECIPE",
+    .summary = "Runs a whole job on this host, and resumes it when run again. RECIPE is a YAML file or a "
+               "ready-made\nrecipe's name.",
+    .example = "fl_sim lenet --set data.path=$HOME/mnist --set federation.trainers=100 --set "
+               "federation.per_round=10",
+    .min_operands = 1,
+    .max_operands = 1,
+    .options = option_table,
+    .option_count = FL_COUNT(option_table),
+};
+
+static int available_cpus(void) {
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+}
+
+/* Unless --set names them, ports are left to chance, so that many simulations can run at once. */
+static fl_status free_the_ports(fl_recipe *recipe, fl_error *error) {
+    static const char *const keys[][2] = {{"network.scheduler", "127.0.0.1:0"},
+                                          {"network.dashboard", "127.0.0.1:0"},
+                                          {"network.servers", "null"},
+                                          {"network.server_port", "0"},
+                                          {"network.trainer_port", "0"}};
+    FL_TRY(fl_recipe_resolve(recipe, true, error)); /* a list of servers may be what gives their number */
+    for (size_t i = 0; i < FL_COUNT(keys); i++) {
+        char assignment[64];
+        fl_format(assignment, sizeof assignment, "%s=%s", keys[i][0], keys[i][1]);
+        if (!fl_recipe_is_overridden(recipe, keys[i][0]))
+            FL_TRY(fl_recipe_set(recipe, assignment, error));
+    }
+    return FL_OK;
+}
+
+static fl_status run(fl_job *job, float **weights, const char *source, const options *given,
+                     fl_error *error) {
+    FL_TRY(fl_job_read(job, source, given->set, error));
+    if (given->job_dir)
+        FL_TRY(fl_recipe_set_value(&job->recipe, "job_dir", json_string(given->job_dir), error));
+    if (given->device && !fl_device_is_valid(given->device))
+        return FL_REJECT(error, "--device must be auto, cpu, cuda or cuda:N, not '%s'", given->device);
+    if (given->device)
+        FL_TRY(fl_recipe_set_value(&job->recipe, "local.device", json_string(given->device), error));
+    if (given->processes) {
+        FL_TRY(free_the_ports(&job->recipe, error));
+        /* Sites' own secrets are not here, so the children get keys of our making. */
+        FL_TRY(fl_recipe_set_value(&job->recipe, "federation.keys", json_null(), error));
+    }
+    FL_TRY(fl_job_plan(job, true, weights, error));
+    int workers = given->workers > 0 ? (int)given->workers
+                                     : FL_MAX(available_cpus() / (int)job->recipe.local.threads, 1);
+    fl_sim_request request = {job, *weights, given->fresh, workers};
+    FL_TRY(given->processes ? fl_sim_processes(&request, error) : fl_sim_virtual(&request, error));
+    return fl_job_dir_print(job, given->json, error);
+}
+
+int main(int argc, char **argv) {
+    fl_log_name(command.name);
+    options given = {0};
+    fl_arguments arguments;
+    fl_error error;
+    fl_status status = fl_command_parse(&command, argc, argv, &given, &arguments, &error);
+    if (status == FL_OK && !arguments.answered) {
+        fl_job job = {0};
+        float *weights = NULL;
+        status = run(&job, &weights, arguments.operands.items[0], &given, &error);
+        free(weights);
+        fl_job_free(&job);
+    }
+    fl_arguments_free(&arguments);
+    return fl_log_exit(status, &error);
+}
