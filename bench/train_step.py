@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,7 @@ def torch_model(name: str) -> nn.Module:
 
     def dense(*sizes: int) -> list[nn.Module]:
         layers: list[nn.Module] = [nn.Flatten()]
-        for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+        for inputs, outputs in pairwise(sizes):
             layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
         return layers[:-1]
 
@@ -123,7 +124,7 @@ def compare(
     torch.manual_seed(1)
     torch.set_num_threads(case.threads)
     step = torch_step(case)
-    batches = list(zip(images.split(case.batch), labels.split(case.batch), strict=True))
+    batches = list(zip(torch.split(images, case.batch), torch.split(labels, case.batch), strict=True))
     ours, theirs, taken, device = [], [], 0, ""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
         assert worker.stdin and worker.stdout

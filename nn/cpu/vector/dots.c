@@ -41,10 +41,7 @@ static void add_block(const fl_dots *dots, fl_range samples, fl_range rows, fl_r
     for (int64_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
         for (int64_t sample = samples.begin, count; sample < samples.end; sample += count) {
             count = fl_even_piece(samples.end - sample, TILE_SAMPLES);
-            FL_UNROLL
-            for (int size = 1; size <= TILE_SAMPLES; size++)
-                if (count == size)
-                    add_tile(dots, sample, row, columns, size);
+            FL_CALL_WITH_CONSTANT(count, TILE_SAMPLES, add_tile, dots, sample, row, columns);
         }
     }
 }

@@ -3,8 +3,8 @@
 
 enum { TILE_ROWS = 6 };
 
-FL_INLINE void multiply_tile(const fl_product *product, int64_t row, int64_t column, const int rows,
-                             const int vectors) {
+FL_INLINE void multiply_tile(const fl_product *product, int64_t row, int64_t column, const int vectors,
+                             const int rows) {
     fl_vector sums[TILE_ROWS][FL_PRODUCT_VECTORS];
     FL_UNROLL
     for (int r = 0; r < rows; r++) {
@@ -41,19 +41,13 @@ FL_INLINE void multiply_tile(const fl_product *product, int64_t row, int64_t col
 FL_INLINE void multiply_columns(const fl_product *product, int64_t column, const int vectors) {
     for (int64_t row = 0, rows; row < product->rows; row += rows) {
         rows = fl_even_piece(product->rows - row, TILE_ROWS);
-        FL_UNROLL
-        for (int size = 1; size <= TILE_ROWS; size++)
-            if (rows == size)
-                multiply_tile(product, row, column, size, vectors);
+        FL_CALL_WITH_CONSTANT(rows, TILE_ROWS, multiply_tile, product, row, column, vectors);
     }
 }
 
 void fl_multiply(const fl_product *product) {
     for (int64_t column = 0, vectors; column < product->columns; column += vectors * FL_LANES) {
         vectors = fl_even_piece((product->columns - column) / FL_LANES, FL_PRODUCT_VECTORS);
-        FL_UNROLL
-        for (int size = 1; size <= FL_PRODUCT_VECTORS; size++)
-            if (vectors == size)
-                multiply_columns(product, column, size);
+        FL_CALL_WITH_CONSTANT(vectors, FL_PRODUCT_VECTORS, multiply_columns, product, column);
     }
 }

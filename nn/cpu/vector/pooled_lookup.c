@@ -59,10 +59,7 @@ void fl_add_gradient_by_lookup(const fl_pooled *self, const fl_pooled_scratch *s
         for (int64_t y = 0; y < self->kernel; y++) {
             for (int64_t first = 0, count; first < used; first += count) {
                 count = fl_even_piece(used - first, TILE_TAPS);
-                FL_UNROLL
-                for (int size = 1; size <= TILE_TAPS; size++)
-                    if (count == size)
-                        add_tile(self, scratch, winners, filter, y, first, size);
+                FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y, first);
             }
         }
     }

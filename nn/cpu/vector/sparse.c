@@ -39,10 +39,7 @@ FL_INLINE void add_strips(const fl_sparse_product *product, strip at, int64_t le
         const strip piece = {at.source + done * at.source_step, at.target + done * at.target_step,
                              at.source_step, at.target_step};
         vectors = fl_even_piece(length - done, STRIP_VECTORS);
-        FL_UNROLL
-        for (int size = 1; size <= STRIP_VECTORS; size++)
-            if (vectors == size)
-                add_strip(product, piece, size);
+        FL_CALL_WITH_CONSTANT(vectors, STRIP_VECTORS, add_strip, product, piece);
     }
 }
 

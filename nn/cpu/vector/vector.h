@@ -28,12 +28,34 @@
 #define FL_ON_PATH(name) FL_EXPAND_AND_JOIN(name, FL_PATH)
 
 /* A kernel's tile sizes become constants by inlining, and unrolling then keeps its arrays in registers. */
+#if defined(FL_SANITIZED)
+/* With a check at every access, so many unrolled copies take minutes to compile. */
+#define FL_INLINE static inline
+#define FL_UNROLL
+#elif defined(__clang__)
 #define FL_INLINE static inline __attribute__((always_inline))
-#if defined(__clang__)
 #define FL_UNROLL _Pragma("clang loop unroll(full)")
 #else
+#define FL_INLINE static inline __attribute__((always_inline))
 #define FL_UNROLL _Pragma("GCC unroll 32")
 #endif
+
+/* Calls function(arguments..., size) with `size`, from 1 to `most`, as a constant. `most` is at most 10. */
+#define FL_CALL_WITH_CONSTANT(size, most, function, ...)                                                     \
+    do {                                                                                                     \
+        FL_CALL_IF(1, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(2, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(3, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(4, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(5, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(6, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(7, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(8, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(9, size, most, function, __VA_ARGS__);                                                    \
+        FL_CALL_IF(10, size, most, function, __VA_ARGS__);                                                   \
+    } while (0)
+#define FL_CALL_IF(constant, size, most, function, ...)                                                      \
+    ((constant) <= (most) && (size) == (constant) ? (function)(__VA_ARGS__, constant) : (void)0)
 
 typedef float fl_vector __attribute__((vector_size(FL_LANES * sizeof(float))));
 typedef int32_t fl_integers __attribute__((vector_size(FL_LANES * sizeof(float)))); /* and comparisons */

@@ -77,12 +77,13 @@ static fl_graph *random_graph(fl_random *random) {
     shape.width = draw(random, 7, 16);
     fl_graph *graph;
     assert_ok(fl_graph_new(shape, &graph, &test_error));
-    const char *names[] = {"first", "second"};
-    for (int64_t i = 0, blocks = draw(random, 0, 2); i < blocks; i++) {
+    const int64_t blocks = draw(random, 0, 2);
+    for (int64_t i = 0; i < blocks; i++) {
         const int64_t kernel = draw(random, 0, 1) ? 5 : draw(random, 1, 4), filters = draw(random, 1, 36);
         const int64_t padding = draw(random, i * (kernel / 2), kernel - 1), pool = draw(random, 0, 4) ? 2 : 1;
         if (FL_MIN(fl_graph_output(graph)->shape.height, fl_graph_output(graph)->shape.width) > 1)
-            assert_ok(fl_model_add_convolution(graph, names[i], filters, kernel, padding, pool, &test_error));
+            assert_ok(fl_model_add_convolution(graph, i ? "second" : "first", filters, kernel, padding, pool,
+                                               &test_error));
     }
     assert_ok(fl_model_add_hidden(graph, "hidden", draw(random, 1, 90), &test_error));
     assert_ok(fl_model_add_linear(graph, "last", draw(random, 2, 20), &test_error));
