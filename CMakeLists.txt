@@ -9,9 +9,7 @@ include(cmake/Settings.cmake)
 include(cmake/Targets.cmake)
 
 foreach(folder base proto job net nn datasets scheduler server trainer tools bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)

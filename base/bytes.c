@@ -66,8 +66,12 @@ void fl_bytes_drop(fl_bytes **bytes) {
     *bytes = NULL;
 }
 
+bool fl_bytes_is_private(const fl_bytes *bytes) {
+    return atomic_load(&bytes->references) == 1;
+}
+
 bool fl_bytes_make_private(fl_bytes **bytes, size_t size) {
-    if (*bytes && (*bytes)->size == size && atomic_load(&(*bytes)->references) == 1)
+    if (*bytes && (*bytes)->size == size && fl_bytes_is_private(*bytes))
         return true;
     fl_bytes_release(*bytes);
     *bytes = fl_bytes_new(size);

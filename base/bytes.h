@@ -29,6 +29,9 @@ void fl_bytes_release(fl_bytes *bytes);
 /* Releases `*bytes` and sets it to NULL. */
 void fl_bytes_drop(fl_bytes **bytes);
 
+/* Whether the caller holds the only reference. */
+bool fl_bytes_is_private(const fl_bytes *bytes);
+
 /* Makes `*bytes` a block of `size` that nobody else sees, keeping the block it has where that will do. The
  * content is unspecified. False if out of memory. */
 bool fl_bytes_make_private(fl_bytes **bytes, size_t size);

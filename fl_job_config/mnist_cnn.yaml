@@ -1,6 +1,7 @@
+# The FedAvg paper's convolutional network, on shards from `fl_data split --nodes 4 --out mid_data/mnist`.
+rounds: 10
 model:
   name: mnist_cnn
-rounds: 10
 data:
   path: mid_data/mnist/{id}
 federation:
@@ -9,3 +10,6 @@ local:
   epochs: 1
   batch_size: 32
   lr: 0.05
+  momentum: 0.9
+  weight_decay: 5.0e-4
+  schedule: cosine

@@ -85,11 +85,16 @@ void fl_closing_advance(fl_scheduler *scheduler) {
     size_t revoked = json_array_size(scheduler->recipe->federation.revoked);
     bool trainers_remain =
         real && (scheduler->present > 0 || (!late && scheduler->heard + revoked < scheduler->member_count));
-    if (!trainers_remain && !scheduler->servers_dismissed) {
+    /* A trainer that keeps reporting and never leaves must not keep the job open. */
+    const fl_recipe *recipe = scheduler->recipe;
+    bool overstayed = machine->now - scheduler->phase_at >
+                      FL_MAX(recipe->federation.give_up_after, 10 * recipe->federation.peer_timeout);
+    if (!trainers_remain || overstayed) {
         dismiss_trainers(scheduler);
-        scheduler->servers_dismissed = scheduler->servers_stale = true;
+        scheduler->servers_stale |= !scheduler->servers_dismissed;
+        scheduler->servers_dismissed = true;
     }
-    bool patience_spent = scheduler->failure[0] && late && real;
+    bool patience_spent = real && (overstayed || (scheduler->failure[0] && late));
     if (((!trainers_remain && !servers_remain) || patience_spent) && !scheduler->disk_task.busy)
         leave(scheduler);
 }

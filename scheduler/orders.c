@@ -27,7 +27,9 @@ void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer) {
     const fl_member *member = &scheduler->members[trainer];
     if (!member->contact.present)
         return;
-    Fl__Terms terms = make_terms(scheduler, scheduler->trainers_dismissed);
+    const fl_seat *seat = fl_seat_of(scheduler, member);
+    bool missed_the_model = scheduler->task == FL__TASK__TASK_FINISH && seat && seat->state == FL_DROPPED;
+    Fl__Terms terms = make_terms(scheduler, scheduler->trainers_dismissed || missed_the_model);
     uint32_t ports[FL_MAX_SERVERS];
     for (uint32_t server = 0; server < scheduler->slicing.servers; server++)
         ports[server] = scheduler->servers[server].port;
@@ -35,7 +37,6 @@ void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer) {
     order.terms = &terms;
     order.server_ports = ports;
     order.n_server_ports = scheduler->slicing.servers;
-    const fl_seat *seat = fl_seat_of(scheduler, member);
     if (fl_seat_is_open(seat) && seat->state != FL_WANTS_DOWNLOAD) {
         order.assignment = seat->assignment;
         order.task = scheduler->task;

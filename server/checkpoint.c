@@ -113,7 +113,7 @@ static fl_status prune_one(void *context, const char *name, fl_error *error) {
     const pruning *plan = context;
     /* What a crash left half written goes too. */
     record_name whole;
-    bool partial = name[0] == '.' && fl_ends_with(name, ".partial");
+    bool partial = name[0] == '.' && fl_ends_with(name + 1, ".partial");
     fl_format(whole.text, sizeof whole.text, "%.*s",
               (int)(strlen(name) - (partial ? strlen("..partial") : 0)), name + partial);
     fl_checkpoint_id id;

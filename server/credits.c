@@ -7,15 +7,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-void fl_server_release_staged(const fl_server *server, fl_server_credit *credit) {
-    for (uint32_t i = 0; credit->staged && i < server->chunks; i++)
-        fl_bytes_release(credit->staged[i]);
-    free(credit->staged);
-    credit->staged = NULL;
+void fl_server_release_staged(const fl_server *server, fl_bytes ***staged) {
+    for (uint32_t i = 0; *staged && i < server->chunks; i++)
+        fl_bytes_release((*staged)[i]);
+    free(*staged);
+    *staged = NULL;
 }
 
 void fl_server_drop_credit(const fl_server *server, fl_server_credit *credit) {
-    fl_server_release_staged(server, credit);
+    fl_server_release_staged(server, &credit->staged);
     free(credit->seen);
     *credit = (fl_server_credit){0};
 }
@@ -122,7 +122,7 @@ static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_ev
     credit->stage = check_chunk(server, event, credit->reason);
     if (credit->stage != FL__STAGE__STAGE_OPEN) {
         fl_say(&server->machine, "refused trainer %u: %s", credit->trainer, credit->reason);
-        fl_server_release_staged(server, credit);
+        fl_server_release_staged(server, &credit->staged);
         server->changed = true;
         return;
     }

@@ -9,7 +9,8 @@ static size_t slice_bytes(const fl_server *server) {
 }
 
 bool fl_server_is_current(const fl_server *server) {
-    return server->weights && server->generation == server->order.generation;
+    bool changing = server->in_place && server->sum_task.busy;
+    return server->weights && server->generation == server->order.generation && !changing;
 }
 
 static void report(fl_server *server, bool heartbeat) {
@@ -92,21 +93,27 @@ static fl_status run_add(fl_task *task, fl_error *error) {
     if (server->sum_attempt != 0 && server->sum_attempt != server->sum_order.attempt)
         memset(server->sum, 0, (size_t)server->slice.size * sizeof *server->sum);
     server->sum_attempt = server->sum_order.attempt;
-    for (uint32_t i = 0; i < server->chunks; i++) {
-        const fl_bytes *delta = server->adding.staged[i];
-        fl_fixed_add(server->sum + i * server->slicing.chunk_values, delta->data, delta->size / sizeof(float),
-                     server->adding.weight, server->sum_order.total_weight);
+    /* Block by block, so that the sum crosses the memory bus once for all these updates. */
+    int64_t chunk_values = server->slicing.chunk_values;
+    for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES) {
+        size_t count = (size_t)FL_MIN(FL_BLOCK_VALUES, server->slice.size - at);
+        for (const fl_server_addend *one = server->addends; one < server->addends + server->addend_count;
+             one++)
+            fl_fixed_add(server->sum + at,
+                         (const float *)one->staged[at / chunk_values]->data + at % chunk_values, count,
+                         one->weight, server->sum_order.total_weight);
     }
     return FL_OK;
 }
 
-/* Writes beside the old weights, which downloads and a checkpoint may still be reading. */
+/* Writes beside the old weights if a checkpoint or a send is still reading them. */
 static fl_status run_apply(fl_task *task, fl_error *error) {
     fl_server *server = (fl_server *)task->machine;
-    if (!fl_bytes_make_private(&server->next_weights, slice_bytes(server)))
+    if (!server->in_place && !fl_bytes_make_private(&server->next_weights, slice_bytes(server)))
         return FL_NO_MEMORY(error);
-    fl_fixed_apply(server->next_weights->data, server->weights->data, server->sum, (size_t)server->slice.size,
-                   server->sum_order.counted_weight, server->sum_order.total_weight);
+    fl_fixed_apply((server->in_place ? server->weights : server->next_weights)->data, server->weights->data,
+                   server->sum, (size_t)server->slice.size, server->sum_order.counted_weight,
+                   server->sum_order.total_weight);
     server->sum_attempt = 0;
     return FL_OK;
 }
@@ -134,10 +141,12 @@ static fl_status run_mark(fl_task *task, fl_error *error) {
 }
 
 static void adopt_weights(fl_server *server, int64_t round) {
+    server->round = round;
+    if (server->in_place)
+        return;
     fl_bytes *old = server->weights;
     server->weights = server->next_weights;
     server->next_weights = old;
-    server->round = round;
 }
 
 static void on_restored(fl_server *server, const fl_task *task) {
@@ -156,6 +165,16 @@ static void on_restored(fl_server *server, const fl_task *task) {
                task->error.message);
 }
 
+static void release_addends(fl_server *server) {
+    while (server->addend_count > 0) {
+        fl_server_addend *added = &server->addends[--server->addend_count];
+        fl_server_credit *credit = &server->credits[added->credit % FL_MAX_CREDITS];
+        if (credit->id == added->credit)
+            credit->stage = FL__STAGE__STAGE_SUMMED;
+        fl_server_release_staged(server, &added->staged);
+    }
+}
+
 static void on_done(fl_server *server, const fl_task *task) {
     server->changed = true;
     if (task->run == run_restore) {
@@ -163,10 +182,7 @@ static void on_done(fl_server *server, const fl_task *task) {
     } else if (task->status != FL_OK) {
         fl_end(&server->machine, FL_FAILED, "%s", task->error.message);
     } else if (task->run == run_add) {
-        fl_server_credit *credit = &server->credits[server->adding.id % FL_MAX_CREDITS];
-        if (credit->id == server->adding.id)
-            credit->stage = FL__STAGE__STAGE_SUMMED;
-        fl_server_release_staged(server, &server->adding);
+        release_addends(server);
     } else if (task->run == run_apply) {
         adopt_weights(server, server->sum_order.round);
     } else if (task->run == run_checkpoint) {
@@ -195,11 +211,16 @@ static void start_disk_work(fl_server *server) {
     fl_start_task(&server->machine, &server->disk_task, FL_LANE_DISK, mark ? run_mark : run_checkpoint);
 }
 
-static fl_server_credit *next_accepted(fl_server *server) {
-    for (fl_server_credit *credit = server->credits; credit < server->credits + FL_MAX_CREDITS; credit++)
-        if (credit->weight != 0 && credit->stage == FL__STAGE__STAGE_STAGED)
-            return credit;
-    return NULL;
+/* Hands the accepted updates to the task, so that an order can drop their credits while it runs. */
+static bool take_accepted(fl_server *server) {
+    for (fl_server_credit *credit = server->credits; credit < server->credits + FL_MAX_CREDITS; credit++) {
+        if (credit->weight != 0 && credit->stage == FL__STAGE__STAGE_STAGED) {
+            server->addends[server->addend_count++] =
+                (fl_server_addend){credit->id, credit->weight, credit->staged};
+            credit->staged = NULL;
+        }
+    }
+    return server->addend_count > 0;
 }
 
 static void start_sum_work(fl_server *server) {
@@ -207,16 +228,12 @@ static void start_sum_work(fl_server *server) {
     if (server->sum_task.busy || order->leave)
         return;
     fl_status (*run)(fl_task *, fl_error *) = NULL;
-    fl_server_credit *accepted = next_accepted(server);
     if (order->generation != server->generation) {
         if (server->disk_task.busy)
             return;
         fl_bytes_drop(&server->weights);
         run = run_restore;
-    } else if (accepted) {
-        server->adding =
-            (fl_server_credit){.id = accepted->id, .weight = accepted->weight, .staged = accepted->staged};
-        accepted->staged = NULL;
+    } else if (take_accepted(server)) {
         run = run_add;
     } else if (order->counted_weight != 0 && server->weights && order->round == server->round + 1 &&
                (!owes_checkpoint(server) || server->disk_weights)) {
@@ -225,6 +242,7 @@ static void start_sum_work(fl_server *server) {
         return;
     }
     server->sum_order = *order;
+    server->in_place = run == run_apply && fl_bytes_is_private(server->weights);
     fl_start_task(&server->machine, &server->sum_task, FL_LANE_SUM, run);
 }
 
@@ -249,9 +267,9 @@ static void step(fl_machine *machine, const fl_event *event) {
 
 static void destroy(fl_machine *machine) {
     fl_server *server = (fl_server *)machine;
+    release_addends(server);
     for (size_t i = 0; i < FL_MAX_CREDITS; i++)
         fl_server_drop_credit(server, &server->credits[i]);
-    fl_server_release_staged(server, &server->adding);
     fl_bytes_release(server->weights);
     fl_bytes_release(server->next_weights);
     fl_bytes_release(server->disk_weights);

@@ -20,6 +20,12 @@ typedef struct {
     char reason[FL_REASON_BYTES];
 } fl_server_credit;
 
+/* An accepted update on its way into the sum. */
+typedef struct {
+    uint64_t credit, weight;
+    fl_bytes **staged;
+} fl_server_addend;
+
 enum { FL_KEPT_CHECKPOINTS = 8 }; /* the most that an order may list */
 
 /* The newest order, less its credits. */
@@ -55,8 +61,10 @@ typedef struct {
     uint64_t *sum;
     uint64_t sum_attempt; /* what the sum holds updates of; 0 while it is clear */
     fl_server_order sum_order;
-    fl_server_credit adding;
+    fl_server_addend addends[FL_MAX_CREDITS];
+    size_t addend_count;
     fl_bytes *next_weights;
+    bool in_place; /* the task rewrites `weights` itself */
 
     fl_task disk_task;
     fl_server_order disk_order;
@@ -68,7 +76,7 @@ bool fl_server_is_current(const fl_server *server);
 
 /* Opens the credits that are new, notes those accepted, and drops those left out. */
 void fl_server_update_credits(fl_server *server, const Fl__ServerOrder *order);
-void fl_server_release_staged(const fl_server *server, fl_server_credit *credit);
+void fl_server_release_staged(const fl_server *server, fl_bytes ***staged);
 void fl_server_drop_credit(const fl_server *server, fl_server_credit *credit);
 
 /* Answers a pull, push or probe. */

@@ -1,6 +1,3 @@
-add_subdirectory(support)
-foreach(folder unit unit/nn unit/datasets cluster reference fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder support unit cluster reference fuzz)
+  add_subdirectory(${folder})
 endforeach()

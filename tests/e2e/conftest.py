@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("federation", "rogue", "support")
 
-from support import write_digits  # noqa: E402 (only modules imported after that call are rewritten)
+from federation import Job  # noqa: E402 (only modules imported after that call are rewritten)
+from support import write_digits  # noqa: E402
 
 
 @pytest.fixture
@@ -28,3 +29,17 @@ def fashion_mnist():
     if not folder.is_dir():
         pytest.skip("needs Debian's dataset-fashion-mnist")
     return folder
+
+
+@pytest.fixture
+def make_job(tmp_path):
+    """Makes Jobs, and ends their processes after the test."""
+    jobs = []
+
+    def make(settings=None, **options):
+        jobs.append(Job(tmp_path / f"job{len(jobs)}", settings, **options))
+        return jobs[-1]
+
+    yield make
+    for job in jobs:
+        job.close()

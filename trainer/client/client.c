@@ -106,6 +106,10 @@ static void take_order(fl_client *client, const Fl__Message *message) {
             fl_dial(&client->machine, FL_PEER(FL_SERVER, server), (int)port);
         client->ports[server] = port;
     }
+    if (terms->leave && !terms->failure[0] && client->finish.run != terms->run &&
+        !client->settings.is_virtual)
+        fl_say(&client->machine,
+               "warning: the finished model could not be fetched; run the job again to get it");
     if (terms->leave)
         fl_uplink_leave(&client->machine, terms->failure);
 }

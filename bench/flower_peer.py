@@ -1,0 +1,56 @@
+"""Flower's side of rounds.py: `server ADDRESS CLIENTS ROUNDS` or `client ADDRESS`. Neither imports PyTorch."""
+
+import socket
+import sys
+import time
+
+import numpy as np
+from flwr.client import NumPyClient, start_client
+from flwr.common import NDArrays, Parameters, Scalar, ndarrays_to_parameters
+from flwr.server import ServerConfig, start_server
+from flwr.server.strategy import FedAvg
+
+MNIST_CNN = [(32, 1, 5, 5), (32,), (64, 32, 5, 5), (64,), (512, 3136), (512,), (10, 512), (10,)]
+
+
+class IdleClient(NumPyClient):
+    def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> tuple[NDArrays, int, dict[str, Scalar]]:
+        return parameters, 1000, {}
+
+
+class Announcing(FedAvg):
+    """Says when a round has ended. FedAvg's own evaluate_fn would unpack the model once more each round."""
+
+    def evaluate(self, server_round: int, parameters: Parameters) -> None:
+        if server_round > 0:
+            print(f"round {server_round}/", file=sys.stderr, flush=True)
+
+
+def serve(address: str, clients: int, rounds: int) -> None:
+    random = np.random.default_rng(0)
+    weights: NDArrays = [random.standard_normal(shape, np.float32) for shape in MNIST_CNN]
+    strategy = Announcing(
+        fraction_evaluate=0,
+        min_fit_clients=clients,
+        min_available_clients=clients,
+        initial_parameters=ndarrays_to_parameters(weights),
+    )
+    start_server(server_address=address, config=ServerConfig(num_rounds=rounds), strategy=strategy)
+
+
+def join(address: str) -> None:
+    """A client gives up if the server is not yet there, and its own retries back off by seconds."""
+    host, port = address.split(":")
+    for _ in range(6000):
+        with socket.socket() as probe:
+            if probe.connect_ex((host, int(port))) == 0:
+                break
+        time.sleep(0.01)
+    start_client(server_address=address, client=IdleClient().to_client(), insecure=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "server":
+        serve(sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    else:
+        join(sys.argv[2])

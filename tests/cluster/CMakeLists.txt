@@ -1,0 +1,18 @@
+flurry_library(fl_cluster
+  SOURCES memory_store.c oracle.c roles.c scenario.c world.c
+  USES fl_client fl_scheduler_machine fl_server_machine)
+flurry_test(test_cluster SOURCES test_cluster.c USES fl_cluster)
+
+# The same test must fail on a server that keeps the sum of an abandoned attempt, and so counts updates twice.
+set(sound ${PROJECT_SOURCE_DIR}/server/server.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sound})
+file(READ ${sound} source)
+string(REPLACE "server->sum_attempt != 0 &&" "false &&" planted "${source}")
+if(planted STREQUAL source)
+  message(FATAL_ERROR "server.c has changed: plant the double count in another way")
+endif()
+file(CONFIGURE OUTPUT planted_server.c CONTENT "@planted@" @ONLY)
+flurry_test(test_cluster_catches_a_double_count
+  SOURCES test_cluster.c ${CMAKE_CURRENT_BINARY_DIR}/planted_server.c USES fl_cluster)
+set_tests_properties(test_cluster_catches_a_double_count PROPERTIES
+  PASS_REGULAR_EXPRESSION "the model is not the mean of the updates that counted")

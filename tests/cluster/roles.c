@@ -1,0 +1,191 @@
+#include "tests/cluster/world.h"
+
+#include "server/checkpoint.h"
+#include "server/server.h"
+#include "trainer/client/client.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void require(fl_status status, const fl_error *error) {
+    if (status != FL_OK) {
+        fprintf(stderr, "cannot set the cluster up: %s\n", error->message);
+        abort();
+    }
+}
+
+static node *learner_node(fl_learner *learner) {
+    return (node *)((char *)learner - offsetof(node, learner));
+}
+
+static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error) {
+    (void)error;
+    pretend_to_train(&learner_node(learner)->home->plan, turn);
+    fl_metrics_add(turn->metrics, "loss", turn->trainer, 1);
+    return FL_OK;
+}
+
+static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *error) {
+    (void)learner, (void)error;
+    fl_metrics_add(turn->metrics, "last_weight", turn->weights[MODEL_VALUES - 1], 1);
+    return FL_OK;
+}
+
+static fl_status keep_model(world *home, float **kept, const float *weights, fl_error *error) {
+    if (!*kept && take_write(&home->writes_left))
+        *kept = malloc(MODEL_VALUES * sizeof(float));
+    if (!*kept)
+        return FL_FAIL(error, "cannot write the model");
+    memcpy(*kept, weights, MODEL_VALUES * sizeof(float));
+    return FL_OK;
+}
+
+static fl_status save_model(void *context, int64_t round, const float *weights, fl_error *error) {
+    (void)round;
+    node *self = context;
+    return keep_model(self->home, &self->saved_model, weights, error);
+}
+
+static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {
+    (void)round;
+    world *self = (world *)results;
+    return keep_model(self, &self->model, weights, error);
+}
+
+static fl_status load_initial(void *context, fl_range slice, float *weights, fl_error *error) {
+    (void)context, (void)error;
+    for (int64_t i = 0; i < slice.size; i++)
+        weights[i] = initial_weight((size_t)(slice.begin + i));
+    return FL_OK;
+}
+
+static stored_record *newest_checkpoint(node *server, uint64_t *round) {
+    stored_record *newest = NULL;
+    *round = 0;
+    for (stored_record *record = server->disk.records; record < server->disk.records + STORE_RECORDS;
+         record++) {
+        fl_checkpoint_id id;
+        fl_range slice;
+        if (fl_checkpoint_parse_name(record->name, &id, &slice) && id.round > *round) {
+            newest = record;
+            *round = id.round;
+        }
+    }
+    return newest;
+}
+
+static uint64_t count_lines(const fl_text *text) {
+    uint64_t lines = 0;
+    for (size_t i = 0; i < text->size; i++)
+        lines += text->data[i] == '\n';
+    return lines;
+}
+
+static fl_status write_metrics(fl_results *results, const fl_text *lines, bool replace, fl_error *error) {
+    world *self = (world *)results;
+    if (!take_write(&self->writes_left))
+        return FL_FAIL(error, "cannot write the metrics");
+    if (replace) {
+        size_t had = self->metrics.size;
+        if (!self->corrupted && had > 0 &&
+            (lines->size < had || memcmp(lines->data, self->metrics.data, had) != 0))
+            world_violate(self, "a committed round was lost or changed");
+        fl_text_free(&self->metrics);
+    }
+    fl_text_add(&self->metrics, lines->data, lines->size);
+    for (int i = 1; i <= self->plan.servers; i++) {
+        uint64_t round = 0;
+        newest_checkpoint(&self->nodes[i], &round);
+        if (round < count_lines(&self->metrics))
+            world_violate(self, "round %" PRIu64 " was committed before server %d had it",
+                          count_lines(&self->metrics), i - 1);
+    }
+    return FL_OK;
+}
+
+void roles_corrupt_newest_checkpoint(node *self) {
+    uint64_t round = 0;
+    stored_record *newest = newest_checkpoint(self, &round);
+    if (newest)
+        newest->corrupt = self->home->corrupted = true;
+}
+
+void roles_check_disk(node *self) {
+    int checkpoints = 0;
+    for (size_t i = 0; i < STORE_RECORDS; i++)
+        checkpoints += fl_ends_with(self->disk.records[i].name, ".checkpoint");
+    if (checkpoints > FL_JOURNAL_CHECKPOINTS + 1)
+        world_violate(self->home, "%s keeps %d checkpoints", fl_peer_format(self->peer).text, checkpoints);
+}
+
+static void make_job(world *self) {
+    const scenario *plan = &self->plan;
+    char recipe[512];
+    fl_format(recipe, sizeof recipe,
+              "{seed: %" PRIu64
+              ", rounds: %d, model: pretend, data: {path: none}, federation: {trainers: %d, per_round: %d,"
+              " servers: %d, peer_timeout: %d, join_timeout: %d, give_up_after: 100000}}",
+              plan->seed, plan->rounds, plan->trainers, plan->per_round, plan->servers, plan->gentle ? 60 : 6,
+              plan->gentle ? 120 : 10);
+    fl_job *job = &self->job;
+    fl_error error;
+    require(fl_recipe_parse(&job->recipe, recipe, strlen(recipe), "cluster.yaml", &error), &error);
+    require(fl_recipe_resolve(&job->recipe, false, &error), &error);
+    if (plan->one_credit) /* less than a recipe can ask for, since the model is so small */
+        job->recipe.federation.transfer_memory = 0;
+    require(fl_layout_add(&job->layout, "weight", 1, &(int64_t){MODEL_VALUES - 10}, &error), &error);
+    require(fl_layout_add(&job->layout, "bias", 1, &(int64_t){10}, &error), &error);
+    require(fl_journal_open(":memory:", job->id, 1, &self->journal, &error), &error);
+}
+
+void roles_prepare(world *self) {
+    make_job(self);
+    self->results = (fl_results){.write_metrics = write_metrics, .write_model = write_model};
+    int servers = self->plan.servers;
+    self->node_count = 1 + servers + self->plan.trainers;
+    for (int i = 0; i < self->node_count; i++) {
+        node *one = &self->nodes[i];
+        one->home = self;
+        one->peer = i == 0         ? FL_PEER(FL_SCHEDULER, 0)
+                    : i <= servers ? FL_PEER(FL_SERVER, i - 1)
+                                   : FL_PEER(FL_TRAINER, i - 1 - servers);
+        memory_store_init(&one->disk, &self->writes_left);
+        one->stores[0] = &one->disk.store;
+        one->learner = (fl_learner){
+            .train = train, .evaluate = evaluate, .state_size = sizeof(uint64_t), .device = "pretend"};
+    }
+}
+
+void roles_start(node *self) {
+    world *home = self->home;
+    uint64_t incarnation = (uint64_t)(home->now * 1e12);
+    fl_error error;
+    if (self->peer.kind == FL_SCHEDULER) {
+        home->results.has_model = home->model != NULL;
+        fl_scheduler_settings settings = {&home->job,    incarnation,    FL_BLOCK_VALUES,
+                                          home->journal, &home->results, NULL};
+        require(fl_scheduler_new(&settings, &self->machine, &error), &error);
+    } else if (self->peer.kind == FL_SERVER) {
+        fl_server_settings settings = {.job = &home->job,
+                                       .id = self->peer.id,
+                                       .incarnation = incarnation,
+                                       .chunk_values = FL_BLOCK_VALUES,
+                                       .stores = self->stores,
+                                       .store_count = 1,
+                                       .load_initial = load_initial};
+        require(fl_server_new(&settings, &self->machine, &error), &error);
+    } else {
+        fl_client_settings settings = {.job = &home->job,
+                                       .id = self->peer.id,
+                                       .incarnation = incarnation,
+                                       .chunk_values = FL_BLOCK_VALUES,
+                                       .samples = home->plan.samples[self->peer.id],
+                                       .test_samples = self->peer.id % 3 != 2,
+                                       .learner = &self->learner,
+                                       .store = self->stores[0],
+                                       .save_model = save_model,
+                                       .context = self};
+        require(fl_client_new(&settings, &self->machine, &error), &error);
+    }
+}

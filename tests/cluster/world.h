@@ -1,0 +1,104 @@
+/* The real state machines on a simulated network, clock and disks. Everything follows from the scenario's
+ * seed. */
+#ifndef FL_TESTS_CLUSTER_WORLD_H
+#define FL_TESTS_CLUSTER_WORLD_H
+
+#include "base/random.h"
+#include "scheduler/scheduler.h"
+#include "tests/cluster/memory_store.h"
+#include "trainer/client/learner.h"
+
+enum {
+    MAX_SERVERS = 3,
+    MAX_TRAINERS = 6,
+    MAX_NODES = 1 + MAX_SERVERS + MAX_TRAINERS,
+    MAX_FAULTS = 8,
+    MODEL_VALUES = 3 * FL_BLOCK_VALUES + 37,
+    EVERY_NODE = -1
+};
+
+typedef enum { CRASH, FREEZE, ISOLATE, CUT_FROM_SERVERS, CORRUPT_AND_CRASH } fault_kind;
+
+typedef struct {
+    fault_kind kind;
+    int node; /* the scheduler is 0; then come the servers, and then the trainers */
+    double at, lasts;
+} fault;
+
+typedef struct {
+    uint64_t seed;
+    int servers, trainers, per_round, rounds;
+    uint32_t samples[MAX_TRAINERS];
+    int nan_trainer; /* sends NaN in even rounds; or -1 */
+    bool one_credit; /* the servers have room for one transfer at a time */
+    bool gentle;     /* every fault is shorter than peer_timeout, so none may change the result */
+    double loss, duplication, delay, step_seconds, disk_seconds;
+    fault faults[MAX_FAULTS];
+    int fault_count;
+} scenario;
+
+scenario scenario_draw(uint64_t seed);
+
+/* The same job with no faults, on another number of servers. */
+scenario scenario_undisturbed(const scenario *disturbed);
+
+typedef struct world world;
+
+typedef struct {
+    world *home;
+    fl_peer peer;
+    fl_machine *machine; /* NULL while it is down */
+    uint64_t life;       /* counts its starts, so that a dead process's events are dropped */
+    double timer_at, frozen_until, isolated_until, cut_until;
+    bool exited;
+    memory_store disk;
+    fl_store *stores[1];
+    fl_learner learner;
+    float *saved_model;
+} node;
+
+typedef struct pending_event pending_event;
+
+struct world {
+    fl_results results;
+    scenario plan;
+    bool tracing;
+    fl_random random;
+    double now;
+    pending_event *events; /* in order of time */
+    int writes_left;
+    node nodes[MAX_NODES];
+    int node_count;
+    fl_job job;
+    fl_journal *journal;
+
+    fl_text metrics;
+    float *model;
+    bool corrupted, redrawn;
+    fl_error violation; /* the first; empty if there is none */
+};
+
+void world_start(world *self, const scenario *plan, bool tracing);
+
+/* Runs until that time, or until every process has exited but trainers that missed the end. */
+void world_advance(world *self, double until);
+
+/* Delivers a packet that no machine sent, and takes it over. */
+void world_inject(world *self, fl_peer from, fl_peer to, fl_packet packet);
+
+void world_free(world *self);
+void world_violate(world *self, const char *format, ...) FL_PRINTF(2, 3);
+
+/* roles.c: the job, the machines, and the checks on what they store. */
+void roles_prepare(world *self);
+void roles_start(node *self);
+void roles_check_disk(node *self);
+void roles_corrupt_newest_checkpoint(node *self);
+
+/* oracle.c: what trainers compute, and what the job must therefore give. */
+float initial_weight(size_t index);
+void pretend_to_train(const scenario *plan, const fl_turn *turn);
+void oracle_check(world *self);
+void oracle_compare(world *self, const world *undisturbed);
+
+#endif

@@ -1,0 +1,10 @@
+version: 1
+format: idx
+channels: 1
+height: 4
+width: 5
+classes: 10
+nodes: 2
+partition: iid
+seed: 1
+generated: true

@@ -1,0 +1,6 @@
+add_subdirectory(datasets)
+add_subdirectory(nn)
+
+flurry_test(test_base SOURCES test_base.c USES fl_base)
+flurry_test(test_averaging SOURCES test_averaging.c USES fl_scheduler_machine)
+flurry_test(test_storage SOURCES test_storage.c USES fl_client fl_scheduler_machine fl_server_machine)
