@@ -1,4 +1,4 @@
-"""Flower's side of rounds.py: `server ADDRESS CLIENTS ROUNDS` or `client ADDRESS`. Neither imports PyTorch."""
+"""Flower's side of rounds.py: `server ADDRESS CLIENTS ROUNDS` or `client ADDRESS`, without PyTorch."""
 
 import socket
 import sys

@@ -33,9 +33,8 @@ def main() -> None:
             last = json.loads((folder / "job/metrics.jsonl").read_text().splitlines()[-1])
             size = (folder / "job/model.safetensors").stat().st_size
         memory = " | ".join(f"{peaks[role]:,.0f} MiB" for role in ("fl_scheduler", "fl_server", "fl_trainer"))
-        print(
-            f"| {recipe}, {size / 1e6:,.1f} MB | {trainers} | {memory} | {last['seconds']:.1f} s | {seconds:.0f} s |"
-        )
+        times = f"{last['seconds']:.1f} s | {seconds:.0f} s"
+        print(f"| {recipe}, {size / 1e6:,.1f} MB | {trainers} | {memory} | {times} |")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ function(flurry_library name)
   target_link_libraries(${name} PUBLIC ${ARG_USES})
 endfunction()
 
+add_custom_target(programs)
+
 # flurry_program(NAME SOURCES file... [USES target...]): built into bin/, and installed.
 function(flurry_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
@@ -21,6 +23,7 @@ function(flurry_program name)
   target_link_libraries(${name} PRIVATE ${ARG_USES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   install(TARGETS ${name})
+  add_dependencies(programs ${name})
 endfunction()
 
 # flurry_test(NAME SOURCES file... [USES target...]): a cmocka program under CTest.

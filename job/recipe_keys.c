@@ -15,6 +15,9 @@ const fl_key *fl_key_find(const char *name) {
 json_t *fl_key_default(const fl_key *key) {
     if (key->initial[0] == '[' || key->initial[0] == '{')
         return json_loads(key->initial, 0, NULL);
+    double number = 0;
+    if (key->type == FL_KEY_NUMBER && fl_parse_number(key->initial, &number))
+        return json_real(number);
     return fl_yaml_plain_scalar(key->initial);
 }
 

@@ -32,7 +32,7 @@ struct fl_listener {
     fl_socket *authenticator, *tcp, *local;
     fl_endpoint local_endpoint;
     int port;
-    double quiet_until;
+    double quiet_until, hang_ups_quiet_until;
     size_t route_count;
     route *routes;
 };
@@ -149,14 +149,21 @@ static void on_message(void *context, fl_socket *socket, zmq_msg_t *parts, size_
 }
 
 static void on_failed_handshake(void *context, int event, int value) {
-    (void)event;
     fl_listener *listener = context;
+    if (event ==
+        ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) { /* a health check looks like this too, so say it rarely */
+        if (fl_now() >= listener->hang_ups_quiet_until) {
+            listener->hang_ups_quiet_until = fl_now() + 600;
+            fl_log("refused a peer: it hung up before it had authenticated");
+        }
+        return;
+    }
     if (!fl_throttle(&listener->quiet_until, fl_now()))
         return;
     if (value == ZMQ_PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC)
         fl_log("refused a peer: it does not know our key, so its folder is from another job");
     else
-        fl_log("refused a peer: it did not authenticate with CURVE");
+        fl_log("refused a peer: it did not authenticate");
 }
 
 static fl_status open_router(fl_listener *listener, const char *domain, fl_socket **socket, fl_error *error) {
@@ -168,7 +175,9 @@ static fl_status open_router(fl_listener *listener, const char *domain, fl_socke
     fl_socket_set(*socket, ZMQ_RCVHWM, 2 * FL_WINDOW_CHUNKS);
     fl_socket_set_bytes(*socket, ZMQ_MAXMSGSIZE, &(int64_t){FL_MAX_FRAME_BYTES + FL_CIPHER_OVERHEAD},
                         sizeof(int64_t));
-    return FL_OK;
+    return fl_socket_watch(*socket,
+                           ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL,
+                           on_failed_handshake, error);
 }
 
 static fl_status open_tcp(fl_listener *listener, fl_error *error) {
@@ -181,7 +190,6 @@ static fl_status open_tcp(fl_listener *listener, fl_error *error) {
     fl_socket_set(listener->tcp, ZMQ_IPV6, strchr(address.host, ':') != NULL);
     fl_socket_set(listener->tcp, ZMQ_TCP_KEEPALIVE, 1); /* frees the descriptors of peers that vanished */
     fl_socket_set(listener->tcp, ZMQ_TCP_KEEPALIVE_IDLE, 60);
-    FL_TRY(fl_socket_watch(listener->tcp, ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL, on_failed_handshake, error));
     if (!fl_socket_bind(listener->tcp, fl_endpoint_tcp(&address).text))
         return fl_address_unavailable(&address, errno, error);
     listener->port = fl_socket_port(listener->tcp);

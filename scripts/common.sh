@@ -32,7 +32,7 @@ install_packages() {
             ;;
         data) wanted+=(dataset-fashion-mnist) ;;
         test) wanted+=(libcmocka-dev python3-venv protobuf-compiler iproute2) ;;
-        lint) wanted+=(clang clang-format clang-tidy libclang-rt-dev shellcheck) ;;
+        lint) wanted+=(clang clang-format clang-tidy libclang-rt-dev libomp-dev shellcheck) ;;
         *) die "there is no package set '$set'" 2 ;;
         esac
     done
@@ -77,12 +77,13 @@ install_python() {
 }
 
 # build_into FOLDER [CMAKE_OPTION]...: configures and builds, and shows the log only on failure.
+# `target` names what to build, if not everything.
 build_into() {
     local folder=$1
     shift
     say "Building in $folder"
     mkdir -p "$folder"
-    if ! { cmake -S "$root" -B "$folder" "$@" && cmake --build "$folder" --parallel "$(nproc)"; } \
+    if ! { cmake -S "$root" -B "$folder" "$@" && cmake --build "$folder" --parallel "$(nproc)" --target "${target:-all}"; } \
         >"$folder/build.log" 2>&1; then
         tail -n 60 "$folder/build.log" >&2
         die "the build failed; the whole log is $folder/build.log"

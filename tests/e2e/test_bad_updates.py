@@ -38,6 +38,7 @@ def assert_refused(job, *words):
         (60, ["norm 60.0", "max_update_norm"]),
     ],
 )
+@pytest.mark.threads
 def test_a_bad_value(job, value, words):
     with Rogue(job, 1) as rogue:
         delta = np.full(rogue.size, 0.003)

@@ -26,6 +26,7 @@ LONG = {
 @pytest.mark.parametrize(
     "victims", [["scheduler"], ["server1"], ["server0", "server2", "trainer1"], ["trainer0"], None]
 )
+@pytest.mark.threads
 def test_kill_9_at_any_moment_changes_no_bit(make_job, victims):
     job = make_job(LONG, recipe="mnist_mlp").start()
     victims = victims or job.roles
@@ -156,6 +157,7 @@ def test_a_full_disk_gets_a_clear_error_and_the_job_goes_on_once_there_is_room(m
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.threads
 def test_a_signal_stops_every_role_promptly_even_in_a_long_step(make_job, stop):
     job = make_job({"local.steps": 10**9}).start()
     for role in job.roles[1:]:
@@ -169,6 +171,7 @@ def test_a_signal_stops_every_role_promptly_even_in_a_long_step(make_job, stop):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("mode", [[], ["--processes"]])
+@pytest.mark.threads
 def test_fl_sim_stops_leaving_no_child_and_resumes(make_job, mode, stop):
     job = make_job(LONG | {"rounds": 10**6})
     command = [program("fl_sim"), job.recipe, *assignments(job.settings), *mode]

@@ -12,7 +12,7 @@ def ip(*words):
 
 
 class Hosts:
-    """Namespaces on one bridge, which is in a namespace too, so nothing touches this machine's own network."""
+    """Namespaces on one bridge, which is in a namespace too, apart from the host's own network."""
 
     def __init__(self):
         self.prefix = f"flurry{os.getpid()}-"

@@ -86,6 +86,7 @@ def test_steps_go_on_through_the_shard_from_round_to_round(make_job):
         ("mnist_softmax", {"data.path": "data/1", "data.partition": "dirichlet"}),
     ],
 )
+@pytest.mark.threads
 def test_every_way_to_run_a_job_gives_the_same_bytes(make_job, recipe, settings):
     job = make_job(settings, recipe=recipe).start().wait()
     figures = [(line["trainers"], line["train"], line["test"]) for line in job.metrics()]
@@ -148,6 +149,7 @@ def test_each_role_needs_only_its_own_folder(make_job, tmp_path):
     assert (tmp_path / "trainer2/job/state/trainer2/model.safetensors").read_bytes() == expected
 
 
+@pytest.mark.threads
 def test_a_trainer_serves_its_status(make_job):
     job = make_job()
     address = job.new_address()

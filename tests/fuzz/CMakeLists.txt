@@ -1,3 +1,4 @@
+add_custom_target(fuzzers)
 flurry_library(fl_fuzz_support SOURCES fuzz.c USES fl_test_support)
 
 # flurry_fuzzer(NAME USES target...): fuzz_NAME.c, run from corpus/NAME/ as a CTest test labelled `fuzz`.
@@ -16,6 +17,7 @@ function(flurry_fuzzer name)
   else()
     add_library(fuzz_${name} OBJECT fuzz_${name}.c)
   endif()
+  add_dependencies(fuzzers fuzz_${name})
   target_link_libraries(fuzz_${name} PRIVATE ${ARG_USES} fl_fuzz_support)
 endfunction()
 
