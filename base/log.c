@@ -29,7 +29,8 @@ void fl_log(const char *format, ...) {
     char line[2048];
     time_t now = time(NULL);
     struct tm local;
-    size_t used = strftime(line, sizeof line, "%H:%M:%S ", localtime_r(&now, &local));
+    size_t used =
+        strftime(line, sizeof line, isatty(STDERR_FILENO) ? "%T " : "%F %T ", localtime_r(&now, &local));
     used += (size_t)snprintf(line + used, sizeof line - used, "%s: ", log_name);
     va_list arguments;
     va_start(arguments, format);

@@ -73,6 +73,12 @@ static fl_status explain_failure(const reader *in) {
     while (start < end && *start == ' ')
         start++;
     bool tab = start < end && *start == '\t';
+    if (memmem(in->text, in->size, "\xC2\xA0", 2))
+        return FL_REJECT(
+            in->error, "%s:%zu: not valid YAML: %s. The file has no-break spaces; retype them as plain ones",
+            in->name, parser->problem_mark.line + 1, parser->problem);
+    if (end - start >= 3 && memcmp(start, "```", 3) == 0)
+        return FL_REJECT(in->error, "%s:%zu: not valid YAML: remove the Markdown fence", in->name, line);
     return FL_REJECT(in->error, "%s:%zu: not valid YAML: %s", in->name, parser->problem_mark.line + 1,
                      tab ? "the line is indented with a tab; use spaces" : parser->problem);
 }

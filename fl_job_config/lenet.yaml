@@ -1,6 +1,7 @@
+# A small convolutional network, on shards from `fl_data split --nodes 4 --out mid_data/mnist`.
+rounds: 10
 model:
   name: lenet
-rounds: 10
 data:
   path: mid_data/mnist/{id}
 federation:
@@ -8,4 +9,4 @@ federation:
 local:
   epochs: 1
   batch_size: 32
-  lr: 0.05
+  lr: 0.15

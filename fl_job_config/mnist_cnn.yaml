@@ -12,4 +12,4 @@ local:
   lr: 0.05
   momentum: 0.9
   weight_decay: 5.0e-4
-  schedule: cosine
+  schedule: {name: cosine, length: 10, floor: 0.05}

@@ -1,6 +1,7 @@
+# Logistic regression, on shards from `fl_data split --nodes 4 --out mid_data/mnist`.
+rounds: 10
 model:
   name: mnist_softmax
-rounds: 10
 data:
   path: mid_data/mnist/{id}
 federation:

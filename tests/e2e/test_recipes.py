@@ -101,6 +101,8 @@ def test_set_beats_the_file_and_job_dir_expands(tmp_path):
         ("  beta1: 0.5", ["local.beta1 has no effect"]),
         ("  epochs: 1\n  steps: 1", ["not both"]),
         ("\tthreads: 2", ["job.yaml:8", "tab"]),
+        ("rounds:\u00a03\nseed: 1", ["no-break spaces"]),
+        ("```", ["job.yaml:8", "Markdown fence"]),
         ("federation: 3", ["mapping"]),
         ("federation: {per_round: 5}", ["only 4 trainers"]),
         ("federation: {revoked: [4]}", ["ids run from 0 to 3"]),
