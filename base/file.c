@@ -121,8 +121,16 @@ fl_status fl_folder_lock(const char *path, int *descriptor, fl_error *error) {
     *descriptor = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*descriptor < 0)
         return FL_FAIL(error, "cannot write in %s: %s", path, strerror(errno));
-    if (flock(*descriptor, LOCK_EX | LOCK_NB) == 0)
-        return FL_OK;
+    /* A process that was just killed keeps its lock until the kernel has freed its memory, and flock cannot
+     * wait with a time limit. */
+    enum { TRIES = 50, PAUSE_MICROSECONDS = 10000 };
+    for (int tries = 1;; tries++) {
+        if (flock(*descriptor, LOCK_EX | LOCK_NB) == 0)
+            return FL_OK;
+        if (errno != EWOULDBLOCK || tries == TRIES)
+            break;
+        usleep(PAUSE_MICROSECONDS);
+    }
     int cause = errno;
     close(*descriptor);
     *descriptor = -1;

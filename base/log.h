@@ -7,7 +7,7 @@
 /* The name that starts each line, such as "trainer 3". Set it before other threads start. */
 void fl_log_name(const char *name);
 
-/* One line, with the time, and in a file the date. Control characters are replaced. Any thread may call it. */
+/* One line, with the time; in a file, the date too. Control characters are replaced. Thread-safe. */
 void fl_log(const char *format, ...) FL_PRINTF(1, 2);
 
 /* On a terminal, a bar that stays below the log; elsewhere nothing. A negative fraction removes it. */

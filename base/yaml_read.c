@@ -77,6 +77,10 @@ static fl_status explain_failure(const reader *in) {
         return FL_REJECT(
             in->error, "%s:%zu: not valid YAML: %s. The file has no-break spaces; retype them as plain ones",
             in->name, parser->problem_mark.line + 1, parser->problem);
+    const char *line_end = memchr(start, '\n', (size_t)(end - start));
+    if (!tab && memmem(start, (size_t)((line_end ? line_end : end) - start), "{id}", 4))
+        return FL_REJECT(in->error, "%s:%zu: not valid YAML: put the path that holds {id} in quotes",
+                         in->name, line);
     if (end - start >= 3 && memcmp(start, "```", 3) == 0)
         return FL_REJECT(in->error, "%s:%zu: not valid YAML: remove the Markdown fence", in->name, line);
     return FL_REJECT(in->error, "%s:%zu: not valid YAML: %s", in->name, parser->problem_mark.line + 1,

@@ -14,7 +14,7 @@ FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 def split(data: Path, nodes: int, out: Path) -> str:
     """Returns the shards' data.path."""
-    command = [BUILD / "bin/fl_data", "split", data, "--nodes", str(nodes), "--out", out]
+    command = [str(BUILD / "bin/fl_data"), "split", str(data), "--nodes", str(nodes), "--out", str(out)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return f"{out}/{{id}}"
 

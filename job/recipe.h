@@ -32,6 +32,7 @@ typedef struct {
     } data;
     struct {
         int64_t trainers, per_round, min_per_round, servers;
+        bool strict_minimum;
         double join_timeout, peer_timeout, round_timeout, give_up_after;
         json_t *keys, *revoked;
         int64_t max_samples, max_weight;

@@ -115,6 +115,12 @@ static fl_status check_id(const fl_recipe *recipe, const char *key, int64_t id, 
 }
 
 static fl_status resolve_federation(fl_recipe *recipe, fl_error *error) {
+    bool chosen = !is_null(recipe, "federation.min_per_round");
+    bool chosen_now = chosen && fl_recipe_is_overridden(recipe, "federation.min_per_round") &&
+                      json_object_get(recipe->origins, "federation.strict_minimum") &&
+                      !fl_recipe_is_overridden(recipe, "federation.strict_minimum");
+    if (is_null(recipe, "federation.strict_minimum") || chosen_now)
+        FL_TRY(derive(recipe, "federation.strict_minimum", json_boolean(chosen), error));
     FL_TRY(derive_if_null(recipe, "federation.per_round", recipe->federation.trainers, error));
     FL_TRY(derive_if_null(recipe, "federation.min_per_round", recipe->federation.per_round / 2 + 1, error));
     if (recipe->federation.per_round > recipe->federation.trainers)

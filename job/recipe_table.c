@@ -114,6 +114,7 @@ const fl_key fl_keys[] = {
     KEY(federation.trainers, INTEGER, "4", "Trainers, with ids from 0", RANGE(1, FL_MAX_TRAINERS)),
     KEY(federation.per_round, INTEGER, "null", "Trainers drawn for each round. Null: all", RANGE(1, FL_MAX_TRAINERS)),
     KEY(federation.min_per_round, INTEGER, "null", "The fewest updates that make a round. Null: more than half of `per_round`", RANGE(1, FL_MAX_TRAINERS)),
+    KEY(federation.strict_minimum, FLAG, "null", "Keep that minimum when shards are empty or keys revoked; otherwise a majority of the rest will do. Null: true if `min_per_round` is given", .operational = true),
     KEY(federation.servers, INTEGER, "1", "Parameter servers; each holds an equal slice", RANGE(1, FL_MAX_SERVERS), .operational = true),
     KEY(federation.join_timeout, NUMBER, "120", "Seconds that a start or resume waits for the rest, once enough have joined", SECONDS(0)),
     KEY(federation.peer_timeout, NUMBER, "30", "Seconds of silence after which a trainer is dropped from the round", SECONDS(0.05)),

@@ -139,7 +139,8 @@ fl_status fl_role_claim_state(fl_role *role, const fl_role_options *options, fl_
                           : fl_job_state_folder(&role->job, role->self, &role->state, error));
     fl_status status = fl_claim(&role->job, role->state.text, &role->state_lock, error);
     if (status != FL_OK && fl_ends_with(error->message, "in use by another process"))
-        fl_error_prefix(error, "%s is already running", fl_peer_format(role->self).text);
+        fl_error_prefix(error, "%s is already running, or another role has its state folder",
+                        fl_peer_format(role->self).text);
     return status;
 }
 

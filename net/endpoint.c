@@ -21,7 +21,7 @@ static fl_status look_up(const fl_address *address, struct sockaddr_storage *fou
     struct addrinfo *answers = NULL;
     const char *host = strcmp(address->host, "*") == 0 ? "0.0.0.0" : address->host;
     int result = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &answers);
-    if (result != 0)
+    if (result != 0 || !answers)
         return FL_REJECT(error, "cannot find the host %s: %s", host, gai_strerror(result));
     const struct addrinfo *best = answers;
     for (const struct addrinfo *answer = answers; answer && best->ai_family != AF_INET;

@@ -42,6 +42,11 @@ static void perform(fl_host *host, const fl_action *action) {
             fl_listener_send(host->listener, action->peer, &action->packet);
         break;
     case FL_ACTION_DIAL:
+        if (dialer && action->port == 0 && !link->was_up && !link->warned) {
+            link->warned = true;
+            fl_log("cannot reach %s at %s; is it running there, and is that port open to us?",
+                   fl_peer_format(action->peer).text, fl_address_format(fl_dialer_address(dialer)).text);
+        }
         if (dialer && fl_dialer_dial(dialer, action->port, &error) != FL_OK)
             fl_end(host->machine, FL_FAILED, "%s", error.message);
         break;

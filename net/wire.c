@@ -46,6 +46,7 @@ static bool check_terms(Fl__Terms *terms) {
 }
 
 static bool check_trainer_order(Fl__TrainerOrder *order) {
+    fl_make_printable(order->dropped);
     return check_terms(order->terms) && (unsigned)order->task <= FL__TASK__TASK_FINISH &&
            order->n_server_ports <= FL_MAX_SERVERS &&
            (order->model_round | order->turns | order->state_round | order->oldest_round) <= INT32_MAX;
@@ -53,6 +54,7 @@ static bool check_trainer_order(Fl__TrainerOrder *order) {
 
 static bool check_trainer_report(Fl__TrainerReport *report) {
     fl_make_printable(report->device);
+    fl_make_printable(report->warning);
     fl_make_printable(report->failure);
     for (size_t i = 0; i < report->n_metrics; i++)
         fl_make_printable(report->metrics[i]->name);

@@ -14,10 +14,10 @@ fl_freshness fl_contact_hear(fl_scheduler *scheduler, fl_contact *contact, const
         if (contact->rival_at == 0) {
             contact->rival_at = machine->now;
         } else if (contact->heard_at > contact->rival_at) {
-            fl_complain(machine, "refused a second process that runs as %s",
+            fl_complain(machine, "two processes run as %s; the newer one keeps the id",
                         fl_peer_format(event->peer).text);
             fl_send_refusal(machine, event->peer, message->incarnation, FL_INVALID,
-                            "another process is already running with this id");
+                            "a newer process has joined with this id");
         }
         return FL_STALE;
     }

@@ -225,7 +225,9 @@ static void on_done(fl_scheduler *scheduler, const fl_task *task) {
         fl_bytes_drop(&scheduler->model);
         if (scheduler->failure[0])
             fl_append(scheduler->failure, sizeof scheduler->failure,
-                      ". The last good model, of round %" PRId64 ", is saved", fl_durable(scheduler));
+                      ". The last good model, of round %" PRId64
+                      ", is saved; a changed recipe can start from it, with model.weights and a new job_dir",
+                      fl_durable(scheduler));
         fl_closing_start(scheduler);
     }
 }

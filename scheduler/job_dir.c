@@ -1,5 +1,6 @@
 #include "scheduler/job_dir.h"
 
+#include "base/safetensors.h"
 #include "base/yaml.h"
 #include "job/claim.h"
 
@@ -15,6 +16,14 @@ static fl_status write_metrics(fl_results *results, const fl_text *lines, bool r
 static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {
     const fl_job_dir *dir = (fl_job_dir *)results;
     return fl_job_save_model(dir->job, dir->model.text, round, weights, error);
+}
+
+static bool is_whole(const char *model) {
+    fl_safetensors *file = NULL;
+    fl_error ignored; /* then it is written again, from the checkpoint */
+    bool whole = fl_safetensors_open(model, &file, &ignored) == FL_OK;
+    fl_safetensors_close(file);
+    return whole;
 }
 
 fl_status fl_job_dir_check(const fl_job *job, fl_error *error) {
@@ -45,7 +54,7 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
         FL_TRY(fl_claim(job, dir->folder.text, &dir->lock, error));
         dir->locked = true;
     }
-    dir->results = (fl_results){write_metrics, write_model, fl_exists(dir->model.text)};
+    dir->results = (fl_results){write_metrics, write_model, is_whole(dir->model.text)};
     bool has_rounds = stat(dir->metrics.text, &about[0]) == 0 && about[0].st_size > 0;
     if (has_rounds && (stat(journal.text, &about[0]) != 0 || about[0].st_size == 0))
         return FL_REJECT(

@@ -37,7 +37,9 @@ void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer) {
     order.terms = &terms;
     order.server_ports = ports;
     order.n_server_ports = scheduler->slicing.servers;
-    if (fl_seat_is_open(seat) && seat->state != FL_WANTS_DOWNLOAD) {
+    if (seat && seat->state == FL_DROPPED && seat->reason) {
+        order.dropped = seat->reason;
+    } else if (seat && fl_seat_is_open(seat) && seat->state != FL_WANTS_DOWNLOAD) {
         order.assignment = seat->assignment;
         order.task = scheduler->task;
         order.model_round = (uint64_t)scheduler->model_round;

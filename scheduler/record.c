@@ -34,6 +34,10 @@ static json_t *means(const fl_metrics *pooled) {
     return object;
 }
 
+static json_t *describe_drop(uint32_t trainer, const char *reason) {
+    return json_pack("{s:I, s:s}", "id", (json_int_t)trainer, "reason", reason);
+}
+
 void fl_record_training(fl_scheduler *scheduler) {
     fl_round_records_free(scheduler->record);
     json_decref(scheduler->line);
@@ -56,10 +60,9 @@ void fl_record_training(fl_scheduler *scheduler) {
             scheduler->members[seat->trainer].state_round = (uint32_t)scheduler->round;
         }
         json_int_t id = seat->trainer;
-        built =
-            json_array_append_new(json_object_get(line, counted ? "trainers" : "dropped"),
-                                  counted ? json_integer(id)
-                                          : json_pack("{s:I, s:s}", "id", id, "reason", seat->reason)) == 0;
+        built = json_array_append_new(json_object_get(line, counted ? "trainers" : "dropped"),
+                                      counted ? json_integer(id)
+                                              : describe_drop(seat->trainer, seat->reason)) == 0;
     }
     if (!built) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
@@ -75,8 +78,21 @@ void fl_record_training(fl_scheduler *scheduler) {
 bool fl_record_evaluation(fl_scheduler *scheduler) {
     fl_metrics pooled = {0};
     size_t unfit = pool(scheduler, &pooled);
-    if (pooled.count > 0)
+    if (pooled.count > 0) {
         put(scheduler, "test", means(&pooled));
+        put(scheduler, "test_samples",
+            json_integer((json_int_t)FL_MIN(pooled.items[pooled.count - 1].count, 0x1p62)));
+    }
+    json_t *missing = json_array();
+    for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
+        if (seat->state == FL_DROPPED)
+            json_array_append_new(missing, describe_drop(seat->trainer, seat->reason));
+        else if (seat->metrics && !fl_metrics_are_finite(seat->metrics))
+            json_array_append_new(missing, describe_drop(seat->trainer, "its figures are not finite"));
+    }
+    if (json_array_size(missing) > 0)
+        put(scheduler, "test_dropped", json_incref(missing));
+    json_decref(missing);
     if (unfit > 0)
         fl_say(&scheduler->machine,
                "round %" PRId64 ": %zu trainers' test figures are not finite, and are left out",
@@ -108,6 +124,11 @@ void fl_record_finish(fl_scheduler *scheduler) {
     put(scheduler, "bytes_down", json_integer((json_int_t)scheduler->bytes_down));
     say_round(scheduler, seconds);
     fl_round_record *record = scheduler->record;
+    for (size_t i = 0; i < record->participant_count;
+         i++) { /* a round was made without them, so none need wait */
+        fl_member *member = &scheduler->members[record->participants[i].trainer];
+        member->expected &= record->participants[i].counted || member->contact.present;
+    }
     fl_json_format(&record->line, scheduler->line);
     fl_text_add(&record->line, "\n", 1);
     if (record->line.failed)

@@ -65,7 +65,7 @@ static void enrol(fl_scheduler *scheduler, fl_member *member, const Fl__TrainerR
 
 static void welcome(fl_scheduler *scheduler, fl_member *member, uint32_t id) {
     fl_member_tally(scheduler, member, -1);
-    member->contact.present = true;
+    member->contact.present = member->expected = true;
     fl_member_tally(scheduler, member, 1);
     scheduler->roll_changed = true;
     if (member->samples == 0)
@@ -98,6 +98,8 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
         fl_metrics_add(seat->metrics, report->metrics[i]->name, report->metrics[i]->sum,
                        report->metrics[i]->count);
     note_device(scheduler, report->device);
+    if (report->warning[0])
+        fl_complain(&scheduler->machine, "warning from trainer %u: %.600s", seat->trainer, report->warning);
     fl_seat_move(scheduler, seat, trained ? FL_WANTS_UPLOAD : FL_DONE);
 }
 
@@ -188,7 +190,11 @@ static void take_port(fl_scheduler *scheduler, uint32_t id, uint32_t port) {
     if (scheduler->servers[id].port == port)
         return;
     scheduler->servers[id].port = port;
-    if (fl_recipe_server_address(scheduler->recipe, &scheduler->recipe->network.scheduler, id).port != 0)
+    int dialled = fl_recipe_server_address(scheduler->recipe, &scheduler->recipe->network.scheduler, id).port;
+    if (dialled != 0 && dialled != (int)port)
+        fl_say(&scheduler->machine, "note: server %u listens on port %u, but trainers dial port %d", id, port,
+               dialled);
+    if (dialled != 0)
         return;
     for (uint32_t trainer = 0; trainer < scheduler->member_count; trainer++)
         fl_order_trainer(scheduler, trainer);

@@ -6,26 +6,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The default is a majority, which shrinks with members that can never take part. A number chosen is a floor.
- */
+enum { MAX_REDRAWS = 3 };
+
 size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible) {
-    size_t size = (size_t)scheduler->recipe->federation.per_round;
     size_t least = (size_t)scheduler->recipe->federation.min_per_round;
-    return least == size / 2 + 1 ? FL_MIN(eligible, size) / 2 + 1 : least;
+    bool full = eligible >= (size_t)scheduler->recipe->federation.per_round;
+    return full || scheduler->recipe->federation.strict_minimum ? least : FL_MIN(least, eligible / 2 + 1);
 }
 
-/* The first draw is from all ids, whoever is connected. A redraw is from those present with data. */
+static bool can_stand_in(const fl_scheduler *scheduler, const fl_member *member) {
+    return fl_member_has_data(member) && member->refused_round != scheduler->round;
+}
+
+static size_t count_stand_ins(const fl_scheduler *scheduler) {
+    size_t count = 0;
+    for (size_t id = 0; id < scheduler->member_count; id++)
+        count += can_stand_in(scheduler, &scheduler->members[id]);
+    return count;
+}
+
+/* The first draw is from all ids, whoever is connected. A redraw is from those who can stand in. */
 static size_t draw(const fl_scheduler *scheduler, uint32_t *cohort) {
-    uint32_t population = (uint32_t)(scheduler->redrawn ? scheduler->ready : scheduler->member_count);
+    uint32_t population =
+        (uint32_t)(scheduler->redraws > 0 ? count_stand_ins(scheduler) : scheduler->member_count);
     uint32_t count = FL_MIN(population, (uint32_t)scheduler->recipe->federation.per_round);
     fl_random random =
-        fl_random_stream((uint64_t)scheduler->recipe->seed, scheduler->redrawn ? "redraw" : "cohort", 0,
+        fl_random_stream((uint64_t)scheduler->recipe->seed, scheduler->redraws > 0 ? "redraw" : "cohort", 0,
                          (uint64_t)scheduler->round);
     if (!fl_cohort_draw(&random, population, count, cohort))
         return SIZE_MAX;
     uint32_t rank = 0;
-    for (uint32_t id = 0, i = 0; scheduler->redrawn && i < count; id++)
-        if (fl_member_has_data(&scheduler->members[id]) && cohort[i] == rank++)
+    for (uint32_t id = 0, i = 0; scheduler->redraws > 0 && i < count; id++)
+        if (can_stand_in(scheduler, &scheduler->members[id]) && cohort[i] == rank++)
             cohort[i++] = id;
     return count;
 }
@@ -60,7 +72,7 @@ void fl_round_open(fl_scheduler *scheduler) {
     scheduler->round = scheduler->finished_round + 1;
     scheduler->round_at = scheduler->machine.now;
     scheduler->bytes_up = scheduler->bytes_down = 0;
-    scheduler->redrawn = false;
+    scheduler->redraws = 0;
     scheduler->short_at = FL_NEVER;
     start_attempt(scheduler);
 }
@@ -118,12 +130,15 @@ static void resolve_shortfall(fl_scheduler *scheduler) {
     }
     bool hopeless = possible < scheduler->needed;
     bool sampled = (size_t)scheduler->recipe->federation.per_round < scheduler->member_count;
-    if (hopeless && (refused > 0 || !sampled)) {
+    size_t eligible = scheduler->member_count - scheduler->excused - scheduler->empty;
+    bool replaceable = sampled && count_stand_ins(scheduler) >= fl_round_quorum(scheduler, eligible);
+    /* A few bad trainers must not stop a job that has others. When cohort after cohort fails, the model is
+     * bad. */
+    if (hopeless && (!sampled || (refused > 0 && (!replaceable || scheduler->redraws >= MAX_REDRAWS)))) {
         halt_for_refusals(scheduler);
         return;
     }
-    size_t eligible = scheduler->member_count - scheduler->excused - scheduler->empty;
-    if (!sampled || scheduler->ready < fl_round_quorum(scheduler, eligible))
+    if (!replaceable)
         return;
     double redraw_at = FL_MAX(scheduler->short_at, scheduler->phase_at) +
                        (hopeless ? 0 : scheduler->recipe->federation.join_timeout);
@@ -134,7 +149,7 @@ static void resolve_shortfall(fl_scheduler *scheduler) {
     fl_say(machine,
            "round %" PRId64 ": too few of its cohort can take part, so it is drawn again from those who can",
            scheduler->round);
-    scheduler->redrawn = true;
+    scheduler->redraws++;
     start_attempt(scheduler);
 }
 
@@ -188,7 +203,8 @@ static void start_evaluation(fl_scheduler *scheduler) {
     size_t count = all ? scheduler->member_count : scheduler->record->participant_count;
     for (size_t i = 0; i < count; i++) {
         uint32_t id = all ? (uint32_t)i : scheduler->record->participants[i].trainer;
-        if (scheduler->members[id].contact.present && scheduler->members[id].has_test)
+        if (scheduler->members[id].has_test && !scheduler->members[id].revoked &&
+            !scheduler->members[id].barred)
             fl_seat_add(scheduler, id);
     }
 }

@@ -45,6 +45,8 @@ void fl_seat_start(fl_scheduler *scheduler, fl_seat *seat) {
         member->held_generation == scheduler->generation && member->held_round == scheduler->model_round;
     bool needs_no_model = holds || (scheduler->task == FL__TASK__TASK_FINISH && member->has_final_model);
     seat->assignment = fl_scheduler_new_id(scheduler);
+    free(seat->reason);
+    seat->reason = NULL;
     fl_seat_move(scheduler, seat, needs_no_model ? FL_WORKING : FL_WANTS_DOWNLOAD);
     if (needs_no_model)
         fl_order_trainer(scheduler, seat->trainer);
@@ -66,6 +68,8 @@ void fl_seat_drop(fl_scheduler *scheduler, fl_seat *seat, fl_drop drop, const ch
     fl_vformat(reason, sizeof reason, format, arguments);
     va_end(arguments);
     set_reason(scheduler, seat, drop, reason);
+    if (drop >= FL_DROP_REFUSED)
+        scheduler->members[seat->trainer].refused_round = (uint32_t)scheduler->round;
     fl_seat_move(scheduler, seat, FL_DROPPED);
     fl_say(&scheduler->machine, "round %" PRId64 ": %s trainer %u%s: %s", scheduler->round,
            drop >= FL_DROP_REFUSED ? "refused" : "dropped", seat->trainer,

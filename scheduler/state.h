@@ -32,9 +32,10 @@ typedef struct {
     fl_contact contact;
     uint64_t held_generation;
     uint32_t held_round;
-    uint32_t samples, turns, state_round;
+    uint32_t samples, turns, state_round, refused_round;
     uint32_t seat; /* its index plus one, or 0 */
     bool known;    /* `samples` has been declared */
+    bool expected; /* it was taking part, so a return to a checkpoint waits for it */
     bool has_test, has_final_model, revoked, barred;
 } fl_member;
 
@@ -137,7 +138,8 @@ typedef struct {
     int64_t round, model_round, finished_round;
     uint64_t attempt, total_weight, counted_weight;
     size_t needed;
-    bool was_short, redrawn;
+    bool was_short;
+    int redraws;
     double round_at;
     uint64_t bytes_up, bytes_down;
     json_t *line;

@@ -15,6 +15,14 @@ static bool has_everyone(const fl_scheduler *scheduler) {
     return scheduler->present + scheduler->excused == scheduler->member_count;
 }
 
+static bool lacks_expected(const fl_scheduler *scheduler) {
+    for (const fl_member *member = scheduler->members; member < scheduler->members + scheduler->member_count;
+         member++)
+        if (member->expected && !member->contact.present)
+            return true;
+    return false;
+}
+
 void fl_joining_advance(fl_scheduler *scheduler) {
     fl_machine *machine = &scheduler->machine;
     if (scheduler->phase != FL_JOINING)
@@ -25,23 +33,25 @@ void fl_joining_advance(fl_scheduler *scheduler) {
             fl_abandon(scheduler, FL_INVALID, "every trainer's shard is empty; check data.path");
         else
             fl_abandon(scheduler, FL_INVALID,
-                       "only %zu trainers can take part (%zu shards are empty, %zu trainers are revoked or "
-                       "refused), but a "
-                       "round needs %zu",
-                       scheduler->ready, scheduler->empty, scheduler->excused,
-                       fl_round_quorum(scheduler, eligible(scheduler)));
+                       "too few trainers can take part: %zu, where a round needs %zu (empty shards: %zu; "
+                       "revoked or refused: %zu)",
+                       scheduler->ready, fl_round_quorum(scheduler, eligible(scheduler)), scheduler->empty,
+                       scheduler->excused);
         return;
     }
     scheduler->enough_at = enough ? FL_MIN(scheduler->enough_at, machine->now) : FL_NEVER;
     double deadline = scheduler->enough_at + scheduler->recipe->federation.join_timeout;
-    if (!scheduler->joined && !has_everyone(scheduler)) {
+    if (scheduler->joined ? lacks_expected(scheduler) : !has_everyone(scheduler)) {
         if (machine->now < deadline) {
             fl_wake_by(machine, deadline);
             return;
         }
         fl_say(machine, "starting with %zu of %zu trainers; the rest may join later", scheduler->present,
                scheduler->member_count);
+        for (size_t id = 0; id < scheduler->member_count; id++)
+            scheduler->members[id].expected = scheduler->members[id].contact.present;
     }
+    scheduler->enough_at = FL_NEVER;
     scheduler->joined = true;
     fl_round_open(scheduler);
 }
@@ -76,7 +86,9 @@ static void describe_awaited(const fl_scheduler *scheduler, char *out, size_t si
         if (!scheduler->servers[id].contact.present)
             list_id(&servers, id);
     bool stuck = round_is_stuck(scheduler);
-    for (uint32_t id = 0; (!scheduler->joined || stuck) && id < scheduler->member_count; id++) {
+    for (uint32_t id = 0;
+         (!scheduler->joined || scheduler->phase == FL_JOINING || stuck) && id < scheduler->member_count;
+         id++) {
         const fl_member *member = &scheduler->members[id];
         const fl_seat *seat = fl_seat_of(scheduler, member);
         bool stalled = seat && seat->state == FL_DROPPED && seat->drop == FL_DROP_STALLED;

@@ -11,7 +11,7 @@ import yaml
 from safetensors.numpy import load_file
 from support import program, run, write_digits
 
-PATIENCE = 120
+PATIENCE = 90
 
 
 def assignments(settings):

@@ -168,6 +168,34 @@ def test_an_empty_shard_sits_out(make_job):
     job.assert_undisturbed()
 
 
+@pytest.mark.parametrize("mode", [[], ["--processes"]])
+def test_a_chosen_minimum_holds_even_if_it_equals_the_default(make_job, mode):
+    job = make_job({"federation.min_per_round": 2}, shards=(0, 0, 50))
+    said = run("fl_sim", job.recipe, *assignments(job.settings), *mode, status=2, cwd=job.folder).stderr
+    assert "1, where a round needs 2" in said
+
+
+def test_a_trainer_that_misses_an_evaluation_is_named(make_job):
+    job = make_job({"rounds": 1}).start_all_but("trainer1")
+    with Rogue(job, 1) as rogue:
+        rogue.state["test_samples"] = 30
+        rogue.upload(np.zeros(rogue.size))
+        rogue.listen(lambda message: message.trainer_order.task == 2)
+        rogue.report(leaving=True, failure="no memory")
+    [line] = job.wait().metrics()
+    assert (line["trainers"], line["test_samples"]) == ([0, 1, 2], 60)
+    assert line["test_dropped"] == [{"id": 1, "reason": "it failed: no memory"}]
+
+
+def test_a_site_that_cannot_reach_a_server_is_told(make_job):
+    job = make_job({"rounds": 1, "evaluate.every": 0, "federation.peer_timeout": TIMEOUT})
+    closed = job.new_address()
+    job.edit_recipe("trainer1", "network", "servers", [closed])
+    job.start().wait()
+    for words in (f"cannot reach server0 at {closed}", "dropped us: its download made no progress"):
+        assert words in job.log("trainer1")
+
+
 def test_every_shard_empty_is_a_clear_error(make_job):
     job = make_job(shards=(0, 0)).start().wait("scheduler", status=2).wait(status=1)
     assert all("every trainer's shard is empty" in job.log(role) for role in job.roles)

@@ -7,6 +7,7 @@ import stat
 from pathlib import Path
 
 import pytest
+from federation import wait_until
 from rogue import Rogue, dealer
 from support import refused, run
 
@@ -100,7 +101,7 @@ def test_of_two_processes_with_one_id_the_older_is_sent_away(make_job):
     job.processes["older"] = job.processes.pop("trainer1")
     job.start("trainer1", flags=["--state", "elsewhere"])
     assert job.processes["older"].wait(60) == 2
-    assert "already running with this id" in job.log("trainer1")
+    assert "a newer process has joined with this id" in job.log("trainer1")
     del job.processes["older"]
     job.start("server0", "trainer0", "trainer2").wait().assert_undisturbed()
 
@@ -139,7 +140,7 @@ def test_a_key_is_revoked_without_starting_over(make_job):
     before = job.metrics()
     job.generate({"federation.revoked": [1]})
     job.start("scheduler").wait("trainer1", status=1)
-    job.await_round(len(before) + 200)
+    wait_until(lambda: job.metrics()[-1]["dropped"], "a round without trainer 1")
     assert "revoked" in job.log(
         "trainer1"
     ) and "refused trainer1 at 127.0.0.1: its key is revoked" in job.log("scheduler")

@@ -110,6 +110,17 @@ def test_repeated_and_unrequested_updates_and_nonsense_count_for_nothing(make_jo
         assert words in job.log("server0")
 
 
+def test_a_bad_trainer_that_is_a_whole_cohort_does_not_stop_the_job(make_job):
+    job = make_job({"rounds": 1, "federation.per_round": 1})
+    [drawn] = read_metrics(job.simulate())[0]["trainers"]
+    job.start_all_but(f"trainer{drawn}")
+    with Rogue(job, drawn) as rogue:
+        rogue.upload(np.full(rogue.size, np.nan))
+        rogue.leave_at_the_end()
+    [stand_in] = job.wait().metrics()[0]["trainers"]
+    assert stand_in != drawn and f"refused trainer {drawn}: update holds NaN" in job.log("scheduler")
+
+
 def test_a_trainers_text_stays_text(make_job):
     job = make_job({"rounds": 1, "federation.peer_timeout": 5}).start_all_but("trainer1")
     with Rogue(job, 1) as rogue:
@@ -120,10 +131,19 @@ def test_a_trainers_text_stays_text(make_job):
     assert "\x1b" not in job.log("scheduler") and "\n12:00:00 scheduler: forged" not in job.log("scheduler")
 
 
+@pytest.mark.parametrize("per_round", [1, 3])
 @pytest.mark.parametrize("mode", [[], ["--processes"]])
-def test_training_that_diverges_says_so_and_keeps_the_last_good_model(make_job, mode):
+def test_training_that_diverges_says_so_and_keeps_the_last_good_model(make_job, mode, per_round):
     # Weight decay times the rate is far above 2, so the weights grow by the same large factor in every round.
-    job = make_job({"rounds": 20, "local.steps": 1, "local.lr": 1, "local.weight_decay": 100})
+    job = make_job(
+        {
+            "rounds": 20,
+            "local.steps": 1,
+            "local.lr": 1,
+            "local.weight_decay": 100,
+            "federation.per_round": per_round,
+        }
+    )
     said = run("fl_sim", job.recipe, *assignments(job.settings), *mode, status=1, cwd=job.folder).stderr
     good = len(job.metrics())
     assert good > 1 and f"training diverged in round {good + 1}" in said and "fc1.weight" in said

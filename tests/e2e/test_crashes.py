@@ -52,6 +52,32 @@ def test_kill_9_of_everything_while_the_job_is_ending(make_job, delay):
         assert (job.dir / "state" / trainer / "model.safetensors").read_bytes() == job.model()
 
 
+def test_a_resume_after_a_servers_crash_waits_for_the_trainer_that_went_down_with_it(make_job):
+    job = make_job({"rounds": 10**6, "federation.peer_timeout": 2}).start()
+    job.await_round(2)
+    job.kill("server0", "trainer1")
+    job.await_log("scheduler", "lost server 0")
+    job.start("server0").await_log("scheduler", "waiting for trainer 1")
+    resumed = len(job.metrics())
+    job.start("trainer1").await_round(resumed + 5)
+    assert all(line["trainers"] == [0, 1, 2] for line in job.metrics())
+
+
+@pytest.mark.parametrize("mode", [[], ["--processes"]])
+def test_a_trainers_lost_state_is_reported(make_job, mode):
+    job = make_job(LONG | {"rounds": 2, "federation.per_round": 3})
+    for state in (job.simulate("job") / "state/trainer1").glob("*.state"):
+        state.write_bytes(b"")
+    said = run("fl_sim", job.recipe, *assignments(job.settings | {"rounds": 4}), *mode, cwd=job.folder).stderr
+    assert said.count("warning from trainer 1") == 1 and "the result will differ" in said
+
+
+def test_a_truncated_model_is_written_again(make_job):
+    job = make_job().start().wait()
+    (job.dir / "model.safetensors").write_bytes(job.model()[:-100])
+    job.start().wait().assert_undisturbed()
+
+
 def test_a_torn_line_of_metrics_is_mended_from_the_journal(make_job):
     job = make_job().start().wait()
     whole = (job.dir / "metrics.jsonl").read_bytes()

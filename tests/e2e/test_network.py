@@ -46,7 +46,10 @@ class Hosts:
         network = {"scheduler": f"{addresses['scheduler']}:9091", "servers": servers, "local_sockets": False}
         job.generate({f"network.{key}": value for key, value in network.items()})
         for role in job.roles:
-            job.start(role, wrapper=["ip", "netns", "exec", self.prefix + role])
+            self.start_role(job, role)
+
+    def start_role(self, job, role):
+        job.start(role, wrapper=["ip", "netns", "exec", self.prefix + role])
 
 
 @pytest.fixture
@@ -65,7 +68,7 @@ def hosts():
 
 def test_partitions_that_heal_change_no_bit(hosts, make_job):
     settings = {
-        "rounds": 80,
+        "rounds": 10**6,
         "federation.servers": 2,
         "federation.peer_timeout": 2,
         "federation.min_per_round": 3,
@@ -82,6 +85,9 @@ def test_partitions_that_heal_change_no_bit(hosts, make_job):
         job.await_log("scheduler", noticed)
         hosts.plug(role, True)
         job.await_round(len(job.metrics()) + 2)
+    job.kill("scheduler")  # to give the job an end
+    job.generate({"rounds": len(job.metrics()) + 100})
+    hosts.start_role(job, "scheduler")
     job.wait().assert_undisturbed()
     assert "listening on 0.0.0.0:9091" in job.log("scheduler")
 

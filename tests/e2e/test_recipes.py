@@ -103,6 +103,7 @@ def test_set_beats_the_file_and_job_dir_expands(tmp_path):
         ("\tthreads: 2", ["job.yaml:8", "tab"]),
         ("rounds:\u00a03\nseed: 1", ["no-break spaces"]),
         ("```", ["job.yaml:8", "Markdown fence"]),
+        ("data.x: {test: a/{id}}", ["job.yaml:8", "in quotes"]),
         ("federation: 3", ["mapping"]),
         ("federation: {per_round: 5}", ["only 4 trainers"]),
         ("federation: {revoked: [4]}", ["ids run from 0 to 3"]),
@@ -168,12 +169,26 @@ def test_run_again_it_keeps_the_keys_and_touches_only_what_it_wrote(tmp_path):
     (out / "trainer3/notes.txt").write_text("mine")
     shutil.move(out / "trainer1", tmp_path / "site")
     assert "moved away" in run("fl_jobgen", "lenet", "--out", out, "--set", "rounds=20").stdout
+    assert "different job" in run("fl_jobgen", "lenet", "--out", out, "--set", "seed=2").stderr
     assert json.loads((out / "scheduler/role.json").read_text())["roster"] == roster
     run("fl_jobgen", "lenet", "--out", out, "--set", "federation.trainers=1")
     assert secrets(out) == {role: first[role] for role in ("scheduler", "server0", "trainer0")}
     assert snapshot(out / "trainer3") == {"notes.txt": b"mine"} and not (out / "trainer2").exists()
     run("fl_jobgen", "lenet", "--out", out, "--new-keys")
     assert not set(secrets(out).values()) & set(first.values())
+
+
+def test_a_forgotten_flag_neither_restores_a_revoked_key_nor_drops_a_sites_own(tmp_path):
+    def keys(*flags):
+        run("fl_jobgen", "lenet", *flags, cwd=tmp_path)
+        roster = json.loads((tmp_path / "fl_job_config/scheduler/role.json").read_text())["roster"]
+        return [roster[f"trainer{trainer}"]["curve"] for trainer in range(3)]
+
+    run("fl_jobgen", "keygen", "--out", tmp_path)
+    first = keys("--set", "federation.keys.1=site.pub", "--set", "federation.revoked=[2]")
+    assert [old == new for old, new in zip(first, keys(), strict=True)] == [True, True, False]
+    keys("--set", "federation.revoked=[1]")
+    refused("fl_jobgen", "lenet", words=["trainer1 was revoked"], cwd=tmp_path)
 
 
 def test_the_reference_page_lists_the_keys_as_the_program_has_them():

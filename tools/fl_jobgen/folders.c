@@ -1,5 +1,6 @@
 #include "tools/fl_jobgen/folders.h"
 
+#include "base/log.h"
 #include "base/yaml.h"
 #include "job/role.h"
 #include "server/storage.h"
@@ -45,18 +46,22 @@ static fl_status locate(const writer *self, const char *role, const char *file, 
     return file ? fl_path_join(path, path->text, file, error) : FL_OK;
 }
 
-/* The public key that an earlier run made for the role. */
-static bool made_before(const writer *self, const char *role, fl_key_halves *key) {
-    const json_t *entry = json_object_get(json_object_get(self->before, "roster"), role);
-    return fl_key_halves_from_json(key, entry) && !json_is_true(json_object_get(entry, "own"));
+static const json_t *entry_before(const writer *self, const char *role) {
+    return json_object_get(json_object_get(self->before, "roster"), role);
 }
 
+/* Whether the file holds the secret that an earlier run made for the role. */
 static bool holds_our_secret(const writer *self, const char *role, const char *path) {
+    const json_t *entry = entry_before(self, role);
     fl_key_halves made;
     fl_key_pair held;
     fl_error ignored;
-    return made_before(self, role, &made) && fl_key_pair_read(&held, path, &ignored) == FL_OK &&
-           memcmp(&held.public, &made, sizeof made) == 0;
+    return fl_key_halves_from_json(&made, entry) && !json_is_true(json_object_get(entry, "own")) &&
+           fl_key_pair_read(&held, path, &ignored) == FL_OK && memcmp(&held.public, &made, sizeof made) == 0;
+}
+
+static bool is_revoked(const writer *self, fl_peer peer) {
+    return peer.kind == FL_TRAINER && fl_recipe_revokes(&self->job->recipe, peer.id);
 }
 
 static fl_status choose_keys(const writer *self, fl_peer peer, role_keys *role, fl_error *error) {
@@ -66,24 +71,35 @@ static fl_status choose_keys(const writer *self, fl_peer peer, role_keys *role, 
     const json_t *own = peer.kind == FL_TRAINER ? json_object_get(self->job->recipe.federation.keys,
                                                                   name.text + strlen("trainer"))
                                                 : NULL;
-    if (own) {
-        if (fl_public_key_read(&role->keys.public, json_string_value(own), error) != FL_OK)
-            return fl_recipe_blame(&self->job->recipe, "federation.keys", error);
-        fl_key_halves made;
+    const json_t *entry = entry_before(self, name.text);
+    fl_key_halves before;
+    bool listed = fl_key_halves_from_json(&before, entry);
+    /* Revocation outlasts the flag that asked for it: a site comes back only with another key. */
+    bool readmitted = json_is_true(json_object_get(entry, "revoked")) && !is_revoked(self, peer);
+    if (own && fl_public_key_read(&role->keys.public, json_string_value(own), error) != FL_OK)
+        return fl_recipe_blame(&self->job->recipe, "federation.keys", error);
+    if (own || (listed && !self->new_keys && json_is_true(json_object_get(entry, "own")))) {
+        if (!own)
+            role->keys.public = before;
+        bool same = listed && memcmp(before.curve, role->keys.public.curve, FL_KEY_BYTES) == 0;
+        if (same && readmitted)
+            return FL_REJECT(error,
+                             "the key of %s was revoked; keep the id in federation.revoked, or give it a new "
+                             "key in federation.keys",
+                             name.text);
         role->place = FL_SECRET_AT_SITE;
-        role->superseded = holds_our_secret(self, name.text, secret.text) &&
-                           made_before(self, name.text, &made) &&
-                           memcmp(&made, &role->keys.public, sizeof made) != 0;
+        role->superseded = !same && holds_our_secret(self, name.text, secret.text);
         return FL_OK;
     }
-    if (!self->new_keys && fl_exists(secret.text))
+    bool keep = !self->new_keys && !readmitted;
+    if (keep && fl_exists(secret.text))
         return fl_key_pair_read(&role->keys, secret.text, error);
-    const char *job_before = json_string_value(json_object_get(self->before, "job"));
-    if (!self->new_keys && job_before && strcmp(job_before, self->id) == 0 &&
-        made_before(self, name.text, &role->keys.public)) {
+    if (keep && listed) {
+        role->keys.public = before;
         role->place = FL_SECRET_MOVED_AWAY;
         return FL_OK;
     }
+    role->place = readmitted ? FL_SECRET_REISSUED : FL_SECRET_IN_FOLDER;
     role->fresh = true;
     return fl_key_pair_generate(&role->keys, error);
 }
@@ -107,7 +123,8 @@ static fl_status enrol(writer *self, size_t index, json_t *owners, fl_error *err
     FL_TRY(choose_keys(self, peer, role, error));
     json_t *entry = fl_key_halves_to_json(&role->keys.public);
     if (json_object_set_new(self->roster, name.text, entry) != 0 ||
-        (role->place == FL_SECRET_AT_SITE && json_object_set_new(entry, "own", json_true()) != 0))
+        (role->place == FL_SECRET_AT_SITE && json_object_set_new(entry, "own", json_true()) != 0) ||
+        (is_revoked(self, peer) && json_object_set_new(entry, "revoked", json_true()) != 0))
         return FL_NO_MEMORY(error);
     const char *key = json_string_value(json_object_get(entry, "curve"));
     if (json_object_get(owners, key))
@@ -215,6 +232,11 @@ static fl_status write_all(writer *self, fl_error *error) {
         return fl_recipe_blame(&self->job->recipe, "federation.trainers", error);
     }
     FL_TRY(gather(self, error));
+    const char *job_before = json_string_value(json_object_get(self->before, "job"));
+    if (job_before && strcmp(job_before, self->id) != 0)
+        fl_log("warning: the folders in %s were for a different job, and are replaced; roles that keep old "
+               "ones will be refused",
+               self->out);
     const char *role = NULL;
     json_t *entry = NULL;
     json_object_foreach(json_object_get(self->before, "roster"), role, entry) {

@@ -9,6 +9,7 @@ enum { FL_MAX_ROLE_FOLDERS = 20000 };
 typedef enum {
     FL_SECRET_IN_FOLDER,
     FL_SECRET_AT_SITE,   /* the site made its own */
+    FL_SECRET_REISSUED,  /* new, since the one before was revoked */
     FL_SECRET_MOVED_AWAY /* an earlier run made it, and it is no longer here */
 } fl_secret_place;
 

@@ -67,9 +67,10 @@ static fl_address_text address_of(const fl_recipe *recipe, fl_peer peer) {
 
 static void print_role(const fl_job *job, fl_peer peer, const char *folder, fl_secret_place place) {
     static const char *const programs[] = {"fl_scheduler", "fl_server", "fl_trainer"};
-    static const char *const notes[] = {"", "; the site adds its own " FL_SECRET_KEY_FILE,
-                                        "; its " FL_SECRET_KEY_FILE
-                                        " was moved away and stays valid (--new-keys replaces all)"};
+    static const char *const notes[] = {
+        "", "; the site adds its own " FL_SECRET_KEY_FILE,
+        "; its key was revoked, so it has a new one, which the servers need too",
+        "; its " FL_SECRET_KEY_FILE " was moved away and stays valid (--new-keys replaces all)"};
     char run[48];
     fl_format(run, sizeof run, peer.kind == FL_SCHEDULER ? "%s" : "%s %u", programs[peer.kind], peer.id);
     if (peer.kind == FL_TRAINER)

@@ -160,6 +160,7 @@ static fl_status open_channels(launcher *self, fl_error *error) {
     sigaddset(&watched, SIGCHLD);
     sigaddset(&watched, SIGINT);
     sigaddset(&watched, SIGTERM);
+    signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL); /* if it was ignored, exit statuses would be lost */
     if (sigprocmask(SIG_BLOCK, &watched, NULL) != 0 ||
         (self->descriptors[SIGNALS] = signalfd(-1, &watched, SFD_NONBLOCK | SFD_CLOEXEC)) < 0 ||

@@ -36,7 +36,7 @@ typedef struct {
     double started_at;
     fl_bytes *weights, *delta;
     fl_metrics metrics;
-    fl_error state_lost; /* empty unless the last turn's state could not be read */
+    fl_error warning; /* usually empty */
 } fl_client;
 
 static size_t model_bytes(const fl_client *client) {
@@ -58,6 +58,8 @@ static void report(fl_client *client, bool heartbeat) {
     body.saved_run = client->finish.run;
     body.saved_round = client->finish.round;
     body.done = client->done;
+    if (client->done != 0)
+        body.warning = client->warning.message;
     body.metrics = listed;
     body.n_metrics = client->done != 0 ? client->metrics.count : 0;
     for (size_t i = 0; i < body.n_metrics; i++) {
@@ -82,6 +84,9 @@ static void take_order(fl_client *client, const Fl__Message *message) {
     const Fl__TrainerOrder *given = message->trainer_order;
     const Fl__Terms *terms = given->terms;
     bool replaced = given->assignment != client->order.id;
+    if (replaced && given->dropped[0] && !client->settings.is_virtual)
+        fl_say(&client->machine, "round %" PRId64 ": the scheduler dropped us: %s", client->order.round,
+               given->dropped);
     client->order = (assignment){.run = terms->run,
                                  .generation = terms->generation,
                                  .id = given->assignment,
@@ -118,6 +123,7 @@ static void take_order(fl_client *client, const Fl__Message *message) {
 
 static fl_turn make_turn(fl_client *client) {
     client->metrics.count = 0;
+    client->warning.message[0] = '\0';
     return (fl_turn){.trainer = client->settings.id,
                      .round = client->working.round,
                      .rounds = client->working.rounds,
@@ -140,7 +146,8 @@ static fl_status train_with_state(fl_client *client, fl_turn *turn, fl_error *er
             return status;
         turn->has_state = status == FL_OK;
         if (!turn->has_state)
-            client->state_lost = *error;
+            fl_error_set(&client->warning, "%s; the optimiser starts afresh, so the result will differ",
+                         error->message);
     }
     FL_TRY(learner->train(learner, turn, error));
     if (atomic_load(turn->cancelled))
@@ -181,6 +188,8 @@ static fl_status run_save(fl_task *task, fl_error *error) {
 }
 
 static void say_result(fl_client *client) {
+    if (client->warning.message[0])
+        fl_say(&client->machine, "warning: %s", client->warning.message);
     char figures[256] = "";
     for (size_t i = 0; i < client->metrics.count; i++) {
         const fl_metric *metric = &client->metrics.items[i];
@@ -193,11 +202,6 @@ static void say_result(fl_client *client) {
 
 static void on_done(fl_client *client, const fl_task *task) {
     const assignment *work = &client->working;
-    if (client->state_lost.message[0])
-        fl_say(&client->machine,
-               "warning: %s; trainer %u starts its optimiser afresh, so the result will differ",
-               client->state_lost.message, client->settings.id);
-    client->state_lost.message[0] = '\0';
     if (task->status != FL_OK) {
         fl_end(&client->machine, task->status, "%s", task->error.message);
     } else if (work->task == FL__TASK__TASK_FINISH) {
