@@ -62,7 +62,8 @@ static fl_status take_turns(fl_network *network, const fl_text *samples, const b
         const double start = now(settings);
         do {
             const int64_t first = step++ % batches * settings->batch;
-            const fl_batch batch = {settings->batch, images + first * PIXELS, labels + first};
+            const fl_batch batch = {
+                .size = settings->batch, .inputs = images + first * PIXELS, .labels = labels + first};
             FL_TRY(settings->evaluate ? fl_network_evaluate(network, &batch, error)
                                       : fl_network_train(network, &batch, settings->rate, error));
         } while (now(settings) - start < settings->seconds);
@@ -79,7 +80,7 @@ static fl_status take_turns(fl_network *network, const fl_text *samples, const b
 static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
                      fl_error *error) {
     const fl_optimizer_settings optimizer = {.name = "sgd", .momentum = settings->momentum};
-    const fl_network_settings setup = {"cpu", (int)settings->threads, settings->batch, &optimizer};
+    const fl_network_settings setup = {"cpu", (int)settings->threads, settings->batch, &optimizer, 0};
     fl_network *network = NULL;
     float *weights = malloc((size_t)fl_graph_layout(graph)->size * sizeof *weights);
     fl_status status = weights ? fl_network_new(graph, &setup, &network, error) : FL_NO_MEMORY(error);

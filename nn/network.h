@@ -4,17 +4,22 @@
 #define FL_NN_NETWORK_H
 
 #include "base/batch.h"
+#include "base/random.h"
 #include "nn/model.h"
 
 #include <stdbool.h>
 
 /* The update rules are those of torch.optim. */
 typedef struct {
-    const char *name; /* "sgd" or "adam" */
+    const char *name; /* "sgd", "adam" or "adagrad" */
     double momentum;  /* sgd */
     double weight_decay;
-    double beta1, beta2, epsilon; /* adam */
-    double clip;                  /* the largest norm of the whole gradient; 0 is no limit */
+    double beta1, beta2; /* adam */
+    double epsilon;      /* adam, adagrad */
+    double clip;         /* the largest norm of the whole gradient; 0 is no limit */
+    /* What the learning rate is multiplied by for each tensor of the layout, each at least 0; or NULL for all
+     * 1. fl_network_new copies them. */
+    const double *rate_multipliers;
 } fl_optimizer_settings;
 
 typedef struct {
@@ -22,13 +27,20 @@ typedef struct {
     int threads;
     int64_t max_batch;
     const fl_optimizer_settings *optimizer; /* NULL for a network that never trains */
+    int64_t max_clicks;                     /* sessions: the largest sum of a batch's lengths */
 } fl_network_settings;
 
-/* Sums over the samples seen. */
+enum { FL_RANK_CUTOFF = 20 };
+
+/* Sums over the predictions made: one for an image, and one for each target of a session. A target's rank is
+ * the number of items, itself included, that do not score below it, so ties count against it. Training on
+ * sessions finds no ranks, and sums only `samples` and `loss`, over the known targets. */
 typedef struct {
     int64_t samples;
     double loss;
-    int64_t correct;
+    int64_t correct;         /* for sessions, targets with a rank of at most FL_RANK_CUTOFF */
+    double reciprocal_ranks; /* sessions: 1 / rank, over the same targets */
+    int64_t unknown;         /* sessions: unknown test targets, which are in `samples` and in no other sum */
 } fl_totals;
 
 typedef struct fl_network fl_network;
@@ -46,18 +58,27 @@ fl_status fl_network_set_weights(fl_network *network, const float *weights, fl_e
 fl_status fl_network_get_weights(fl_network *network, float *weights, fl_error *error);
 
 /* The optimiser's state as bytes that any device can read back. Setting NULL starts it afresh. After its
- * weights and this state are set, nothing that a network did before affects its results. */
+ * weights, this state, its seed and its frequencies are set, nothing that a network did before affects its
+ * results. */
 size_t fl_network_state_size(const fl_network *network);
 fl_status fl_network_set_state(fl_network *network, const void *state, fl_error *error);
 fl_status fl_network_get_state(fl_network *network, void *state, fl_error *error);
 
-/* One optimiser step on the batch's mean loss. Adds to the totals. */
+/* Dropout and negatives in the steps that follow are drawn from this stream alone. Any network accepts it. */
+void fl_network_seed(fl_network *network, fl_random random);
+
+/* How often each of the `classes` items is clicked in the trainer's own shard, from which a sampled softmax
+ * draws its negatives. Some or all may be 0. They are copied; a network that draws nothing ignores them. */
+fl_status fl_network_set_frequencies(fl_network *network, const uint32_t *counts, fl_error *error);
+
+/* One optimiser step on the batch's mean loss. Adds to the totals. For sessions the mean is over the known
+ * targets, and a batch with none changes nothing. */
 fl_status fl_network_train(fl_network *network, const fl_batch *batch, double learning_rate, fl_error *error);
 
-/* Adds the batch to the totals, and changes nothing else. */
+/* Adds the batch to the totals, and changes nothing else. It scores every class, and drops nothing out. */
 fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_error *error);
 
-/* Writes size x classes logits. */
+/* Writes size x classes logits. Those of a session are for the click after its last. */
 fl_status fl_network_predict(fl_network *network, const fl_batch *batch, float *logits, fl_error *error);
 
 /* Gives the totals since the last call, and clears them. */

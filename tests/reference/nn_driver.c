@@ -80,7 +80,8 @@ static fl_status exchange(const json_t *job, const fl_graph *graph, fl_network *
     FL_TRY(fl_network_set_weights(network, room, error));
     for (size_t i = 0; i < json_array_size(batches); i++) {
         const int64_t size = json_integer_value(json_array_get(batches, i));
-        const fl_batch batch = {size, room, (const int32_t *)(room + size * inputs)};
+        const fl_batch batch = {
+            .size = size, .inputs = room, .labels = (const int32_t *)(room + size * inputs)};
         float *logits = room + size * (inputs + 1);
         fl_totals totals;
         FL_TRY(receive(room, size * (inputs + 1), error));
@@ -102,9 +103,9 @@ static fl_status train(const json_t *job, const fl_graph *graph, fl_error *error
     const fl_optimizer_settings optimizer = {text(given, "name"),           number(given, "momentum"),
                                              number(given, "weight_decay"), number(given, "beta1"),
                                              number(given, "beta2"),        number(given, "epsilon"),
-                                             number(given, "clip")};
+                                             number(given, "clip"),         NULL};
     const fl_network_settings settings = {"cpu", (int)integer(job, "threads"), integer(job, "max_batch"),
-                                          &optimizer};
+                                          &optimizer, 0};
     fl_network *network;
     FL_TRY(fl_network_new(graph, &settings, &network, error));
     const int64_t sample =

@@ -66,7 +66,7 @@ fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *s
     float *weights = malloc((size_t)size * sizeof *weights);
     if (!weights)
         return FL_NO_MEMORY(error);
-    fl_network_settings network = {settings->device, (int)settings->threads, max_batch, NULL};
+    fl_network_settings network = {settings->device, (int)settings->threads, max_batch, NULL, 0};
     fl_status status = load_weights(model, &network, weights, error);
     free(weights);
     return status;

@@ -55,8 +55,9 @@ TEST(nodes_name_their_inputs) {
     assert_int_equal(fl_layout_find(fl_graph_layout(graph), "right.weight")->shape[1], 40);
 
     fl_network *network;
-    assert_rejected(fl_network_new(graph, &(fl_network_settings){"cpu", 1, 1, NULL}, &network, &test_error),
-                    "one layer to read it, not 2");
+    assert_rejected(
+        fl_network_new(graph, &(fl_network_settings){"cpu", 1, 1, NULL, 0}, &network, &test_error),
+        "one layer to read it, not 2");
     assert_rejected(fl_graph_add(graph, "left", linear, &input, 1, &test_error), "another layer");
     assert_rejected(fl_graph_add(graph, "last", linear, &absent, 1, &test_error), "named later");
     fl_graph_free(graph);

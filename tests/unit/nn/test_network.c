@@ -173,15 +173,15 @@ static void assert_refused(const trial *subject, fl_network_settings settings, c
 TEST(bad_settings_are_refused_with_their_cause) {
     trial subject = trial_of_cnn(2);
     const fl_optimizer_settings unknown = {.name = "lion"}, stuck = {.name = "adam", .beta2 = 1};
-    assert_refused(&subject, (fl_network_settings){"cuda", 1, 1, NULL}, "no CUDA back end");
-    assert_refused(&subject, (fl_network_settings){"cuda:1", 1, 1, NULL}, "no CUDA back end");
-    assert_refused(&subject, (fl_network_settings){"gpu", 1, 1, NULL}, "unknown device");
-    assert_refused(&subject, (fl_network_settings){"cpu", 0, 1, NULL}, "threads");
-    assert_refused(&subject, (fl_network_settings){"cpu", 1, 0, NULL}, "batch size");
-    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &unknown}, "lion");
-    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &stuck}, "beta2");
+    assert_refused(&subject, (fl_network_settings){"cuda", 1, 1, NULL, 0}, "no CUDA back end");
+    assert_refused(&subject, (fl_network_settings){"cuda:1", 1, 1, NULL, 0}, "no CUDA back end");
+    assert_refused(&subject, (fl_network_settings){"gpu", 1, 1, NULL, 0}, "unknown device");
+    assert_refused(&subject, (fl_network_settings){"cpu", 0, 1, NULL, 0}, "threads");
+    assert_refused(&subject, (fl_network_settings){"cpu", 1, 0, NULL, 0}, "batch size");
+    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &unknown, 0}, "lion");
+    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &stuck, 0}, "beta2");
     setenv("FLURRY_CPU", "avx3", 1);
-    assert_refused(&subject, (fl_network_settings){"auto", 1, 1, NULL}, "FLURRY_CPU is \"avx3\"");
+    assert_refused(&subject, (fl_network_settings){"auto", 1, 1, NULL, 0}, "FLURRY_CPU is \"avx3\"");
     unsetenv("FLURRY_CPU");
     trial_free(&subject);
 }

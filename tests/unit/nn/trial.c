@@ -44,12 +44,12 @@ void trial_free(trial *subject) {
 }
 
 fl_batch trial_batch(const trial *subject, int64_t size) {
-    return (fl_batch){size, subject->inputs, subject->labels};
+    return (fl_batch){.size = size, .inputs = subject->inputs, .labels = subject->labels};
 }
 
 fl_network *trial_network(const trial *subject, const char *path, int threads,
                           const fl_optimizer_settings *optimizer) {
-    const fl_network_settings settings = {"cpu", threads, TRIAL_BATCH, optimizer};
+    const fl_network_settings settings = {"cpu", threads, TRIAL_BATCH, optimizer, 0};
     fl_network *network;
     setenv("FLURRY_CPU", path, 1);
     const fl_status status = fl_network_new(subject->graph, &settings, &network, &test_error);
