@@ -14,6 +14,10 @@ fl_status fl_yaml_parse(const char *text, size_t size, const char *name, json_t 
                         fl_error *error);
 fl_status fl_yaml_read(const char *path, json_t **document, json_t *lines, fl_error *error);
 
+/* For a document whose limit is not FL_YAML_MAX_BYTES. */
+fl_status fl_yaml_parse_within(size_t max_bytes, const char *text, size_t size, const char *name,
+                               json_t **document, json_t *lines, fl_error *error);
+
 /* What an unquoted scalar stands for. NULL if out of memory. */
 json_t *fl_yaml_plain_scalar(const char *text);
 

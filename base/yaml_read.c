@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 #include <yaml.h>
@@ -13,7 +14,7 @@ typedef struct {
     size_t size;
     json_t *lines;
     json_t *anchors; /* name -> [value, nodes, bytes, height] */
-    int64_t nodes, bytes;
+    int64_t nodes, bytes, max_expanded;
     int deepest;
     fl_error *error;
 } reader;
@@ -91,9 +92,9 @@ static fl_status count(reader *in, int64_t nodes, int64_t bytes, int depth) {
         fl_format(problem, sizeof problem, "nested deeper than the limit of %d", FL_YAML_MAX_DEPTH);
     else if (in->nodes > FL_YAML_MAX_NODES)
         fl_format(problem, sizeof problem, "holds more than the limit of %d values", FL_YAML_MAX_NODES);
-    else if (in->bytes > (int64_t)4 * FL_YAML_MAX_BYTES)
-        fl_format(problem, sizeof problem, "aliases expand past the limit of %d bytes",
-                  4 * FL_YAML_MAX_BYTES);
+    else if (in->bytes > in->max_expanded)
+        fl_format(problem, sizeof problem, "aliases expand past the limit of %" PRId64 " bytes",
+                  in->max_expanded);
     return problem[0] ? reject(in, problem) : FL_OK;
 }
 
@@ -214,10 +215,20 @@ static fl_status read_stream(reader *in, json_t **document) {
 
 fl_status fl_yaml_parse(const char *text, size_t size, const char *name, json_t **document, json_t *lines,
                         fl_error *error) {
+    return fl_yaml_parse_within(FL_YAML_MAX_BYTES, text, size, name, document, lines, error);
+}
+
+fl_status fl_yaml_parse_within(size_t max_bytes, const char *text, size_t size, const char *name,
+                               json_t **document, json_t *lines, fl_error *error) {
     *document = NULL;
-    if (size > FL_YAML_MAX_BYTES)
-        return FL_REJECT(error, "%s is larger than the limit of %d bytes", name, FL_YAML_MAX_BYTES);
-    reader in = {.text = text, .size = size, .name = name, .lines = lines, .error = error};
+    if (size > max_bytes)
+        return FL_REJECT(error, "%s is larger than the limit of %zu bytes", name, max_bytes);
+    reader in = {.text = text,
+                 .size = size,
+                 .name = name,
+                 .lines = lines,
+                 .error = error,
+                 .max_expanded = 4 * (int64_t)FL_MAX(size, FL_YAML_MAX_BYTES)};
     if (!yaml_parser_initialize(&in.parser))
         return FL_NO_MEMORY(error);
     yaml_parser_set_input_string(&in.parser, (const unsigned char *)text, size);

@@ -12,9 +12,12 @@ static int collect(void *text, unsigned char *piece, size_t size) {
 
 static bool emit_scalar(yaml_emitter_t *emitter, const char *text, bool quoted) {
     yaml_event_t event;
+    /* Where a block cannot hold the text, libyaml quotes it. */
+    yaml_scalar_style_t style = quoted               ? YAML_DOUBLE_QUOTED_SCALAR_STYLE
+                                : strchr(text, '\n') ? YAML_LITERAL_SCALAR_STYLE
+                                                     : YAML_ANY_SCALAR_STYLE;
     return yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text, (int)strlen(text), 1,
-                                        1,
-                                        quoted ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE) &&
+                                        1, style) &&
            yaml_emitter_emit(emitter, &event);
 }
 

@@ -1,6 +1,16 @@
+# libcsv ships no pkg-config file.
+find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+
 flurry_library(fl_datasets
-  SOURCES batcher.c dataset.c format.c load.c partition.c schema.c split.c stream.c
-          formats/idx.c formats/idx_names.c
-  USES fl_base)
-flurry_program(fl_data SOURCES fl_data/main.c fl_data/inspect_command.c fl_data/split_command.c USES fl_datasets)
+  SOURCES batcher.c catalogue.c clicks.c columns.c dataset.c format.c load.c partition.c schema.c split.c
+          stream.c vocabulary.c samples/images.c samples/sessions.c text/lines.c text/rows.c text/times.c
+          formats/idx.c formats/idx_names.c formats/sessions/click_log.c formats/sessions/dialect.c
+          formats/sessions/files.c formats/sessions/headings.c formats/sessions/roles.c
+          formats/sessions/sessions.c
+  USES fl_base ${CSV_LIBRARY})
+target_include_directories(fl_datasets SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
+flurry_program(fl_data
+  SOURCES fl_data/main.c fl_data/inspect_command.c fl_data/reading.c fl_data/reports.c fl_data/split_command.c
+  USES fl_datasets)
 add_subdirectory(image)

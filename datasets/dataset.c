@@ -3,43 +3,79 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+
+const fl_sample_type *fl_sample_type_of(fl_sample_kind kind) {
+    static const fl_sample_type *const types[] = {
+        [FL_SAMPLE_IMAGE] = &fl_image_type, [FL_SAMPLE_SESSION] = &fl_session_type};
+    return types[kind];
+}
+
+const char *fl_sample_kind_name(fl_sample_kind kind) {
+    return fl_sample_type_of(kind)->plural;
+}
 
 fl_status fl_data_shape_check(const fl_data_shape *shape, fl_error *error) {
-    if (shape->height < 1 || shape->height > FL_MAX_SIDE || shape->width < 1 || shape->width > FL_MAX_SIDE)
-        return FL_REJECT(error, "the images are %" PRId64 "x%" PRId64 ", but a side must be from 1 to %d",
-                         shape->height, shape->width, FL_MAX_SIDE);
-    if (shape->channels < 1 || shape->channels > FL_MAX_CHANNELS)
-        return FL_REJECT(error, "the images have %" PRId64 " channels, but must have from 1 to %d",
-                         shape->channels, FL_MAX_CHANNELS);
-    if (shape->classes < 1 || shape->classes > FL_MAX_CLASSES)
-        return FL_REJECT(error, "there are %" PRId64 " classes, but there must be from 1 to %d",
-                         shape->classes, FL_MAX_CLASSES);
-    return FL_OK;
+    return fl_sample_type_of(shape->kind)->check_shape(shape, error);
+}
+
+fl_data_shape fl_data_shape_copy(const fl_data_shape *shape) {
+    fl_vocabulary_retain(shape->vocabulary);
+    return *shape;
+}
+
+void fl_data_shape_free(fl_data_shape *shape) {
+    fl_vocabulary_release(shape->vocabulary);
+    shape->vocabulary = NULL;
 }
 
 fl_status fl_dataset_new(const fl_data_shape *shape, size_t size, fl_dataset **dataset, fl_error *error) {
-    *dataset = NULL;
-    fl_dataset *fresh = malloc(sizeof *fresh);
-    if (!fresh)
+    *dataset = malloc(sizeof **dataset);
+    if (!*dataset)
         return FL_NO_MEMORY(error);
-    *fresh = (fl_dataset){.shape = *shape,
-                          .size = size,
-                          .pixels = reallocarray(NULL, FL_MAX(size, 1), fl_sample_bytes(shape)),
-                          .labels = reallocarray(NULL, FL_MAX(size, 1), sizeof *fresh->labels)};
-    if (!fresh->pixels || !fresh->labels) {
-        fl_dataset_free(fresh);
-        return FL_FAIL(error, "out of memory for %zu samples of %zu bytes", size, fl_sample_bytes(shape));
-    }
-    *dataset = fresh;
-    return FL_OK;
+    **dataset = (fl_dataset){
+        .shape = fl_data_shape_copy(shape), .size = size, .labels = calloc(size + 1, sizeof(int32_t))};
+    return (*dataset)->labels ? FL_OK : FL_NO_MEMORY(error);
 }
 
 void fl_dataset_free(fl_dataset *dataset) {
     if (!dataset)
         return;
-    free(dataset->pixels);
+    fl_data_shape_free(&dataset->shape);
     free(dataset->labels);
+    fl_text_free(&dataset->origins);
+    free(dataset->pixels);
+    free(dataset->starts);
+    free(dataset->items);
+    fl_vocabulary_release(dataset->ids);
+    json_decref(dataset->files);
     free(dataset);
+}
+
+static bool identify(const char *path, uint64_t identity[2]) {
+    struct stat about;
+    if (stat(path, &about) != 0)
+        return false;
+    identity[0] = about.st_dev;
+    identity[1] = about.st_ino;
+    return true;
+}
+
+fl_status fl_dataset_add_origin(fl_dataset *dataset, const char *path, fl_error *error) {
+    uint64_t identity[2];
+    if (identify(path, identity))
+        fl_text_add(&dataset->origins, identity, sizeof identity);
+    return dataset->origins.failed ? FL_NO_MEMORY(error) : FL_OK;
+}
+
+bool fl_dataset_came_from(const fl_dataset *dataset, const char *path) {
+    uint64_t identity[2];
+    if (!identify(path, identity))
+        return false;
+    for (size_t at = 0; at < dataset->origins.size; at += sizeof identity)
+        if (memcmp(dataset->origins.data + at, identity, sizeof identity) == 0)
+            return true;
+    return false;
 }
 
 size_t fl_dataset_size(const fl_dataset *dataset) {
@@ -65,12 +101,15 @@ fl_status fl_dataset_select(const fl_dataset *dataset, const uint32_t *indices, 
         if (indices[i] >= dataset->size)
             return FL_REJECT(error, "there is no sample %" PRIu32 " among %zu", indices[i], dataset->size);
     }
-    FL_TRY(fl_dataset_new(&dataset->shape, count, selection, error));
-    (*selection)->format = dataset->format;
-    size_t bytes = fl_sample_bytes(&dataset->shape);
-    for (size_t i = 0; i < count; i++) {
-        memcpy((*selection)->pixels + i * bytes, dataset->pixels + indices[i] * bytes, bytes);
-        (*selection)->labels[i] = dataset->labels[indices[i]];
+    fl_status status =
+        fl_sample_type_of(dataset->shape.kind)->select(dataset, indices, count, selection, error);
+    if (status != FL_OK) {
+        fl_dataset_free(*selection);
+        *selection = NULL;
+        return status;
     }
+    (*selection)->format = dataset->format;
+    for (size_t i = 0; i < count; i++)
+        (*selection)->labels[i] = dataset->labels[indices[i]];
     return FL_OK;
 }

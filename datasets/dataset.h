@@ -3,7 +3,8 @@
 #define FL_DATASETS_DATASET_H
 
 #include "base/batch.h"
-#include "base/error.h"
+#include "datasets/columns.h"
+#include "datasets/vocabulary.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,24 +12,46 @@
 enum { FL_MAX_SAMPLES = 100000000, FL_MAX_CLASSES = 1000000, FL_MAX_SIDE = 4096, FL_MAX_CHANNELS = 4 };
 #define FL_MAX_DATA_BYTES ((int64_t)1 << 35) /* of one split in memory */
 
+/* A model file's header holds the ids, at five bytes each more than their length. */
+enum { FL_MAX_ITEMS = 5000000, FL_MAX_VOCABULARY_BYTES = 96000000 };
+enum { FL_MAX_CLICKS = 2000000000 /* of one split */, FL_MAX_SESSION_CLICKS = 256 /* of one sample */ };
+
 typedef struct fl_dataset fl_dataset;
 
 /* What all sites must agree on. */
 typedef struct {
-    int64_t channels, height, width;
-    int64_t classes;
+    fl_sample_kind kind;
+    int64_t channels, height, width; /* images */
+    int64_t classes;                 /* for sessions, the size of the vocabulary */
+    fl_vocabulary *vocabulary;       /* sessions */
 } fl_data_shape;
+
+/* "images" or "click sessions". */
+const char *fl_sample_kind_name(fl_sample_kind kind);
+
+/* Takes the reference to `vocabulary`. */
+fl_data_shape fl_sessions_shape(fl_vocabulary *vocabulary);
+
+/* A shape that is not borrowed holds a reference to its vocabulary. */
+fl_data_shape fl_data_shape_copy(const fl_data_shape *shape);
+void fl_data_shape_free(fl_data_shape *shape);
 
 /* Refuses a size that is not positive or is past the limits above. */
 fl_status fl_data_shape_check(const fl_data_shape *shape, fl_error *error);
 
 typedef struct {
-    const char *format;            /* "auto" or "idx" */
-    const char *path;              /* a file or a folder */
-    const char *test_path;         /* NULL: the test split in `path`, if it has one */
-    double test_fraction;          /* held out of the training samples if there is no test split; or 0 */
-    uint64_t seed;                 /* chooses what is held out */
-    const fl_data_shape *expected; /* other image sizes and labels past its classes are refused; or NULL */
+    const char *format;    /* "auto", "idx" or "sessions" */
+    const char *path;      /* a file or a folder */
+    const char *test_path; /* NULL: the test split in `path`, if it has one */
+    double test_fraction;  /* held out of the training samples if there is no test split; or 0 */
+    uint64_t seed;         /* chooses what is held out */
+    /* Another kind of sample, other image sizes and labels past its classes are refused, and items are
+     * numbered by its vocabulary. With NULL, the vocabulary is the training split's items. */
+    const fl_data_shape *expected;
+    fl_columns columns;
+    /* The samples are for copying or counting, not for batches, so a session past FL_MAX_SESSION_CLICKS stays
+     * whole. Otherwise it becomes several samples. */
+    bool verbatim;
 } fl_data_source;
 
 /* Loads both splits. One that is absent is an empty dataset; a path with no data files is an error. */
@@ -38,11 +61,11 @@ void fl_dataset_free(fl_dataset *dataset);
 
 size_t fl_dataset_size(const fl_dataset *dataset);
 
-/* Both splits of one load have the same shape. Unless one was expected, `classes` is the largest label plus
- * one. */
+/* Borrowed. Both splits of one load have the same shape. Unless one was expected, the `classes` of images is
+ * the largest label plus one. */
 fl_data_shape fl_dataset_shape(const fl_dataset *dataset);
 
-/* One for each sample, each below `classes`. */
+/* One for each sample, each below `classes`. A session's is its first item, which partitions go by. */
 const int32_t *fl_dataset_labels(const fl_dataset *dataset);
 
 /* The name of the format that it was read from. */

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-static const fl_data_format *const formats[] = {&fl_idx_format};
+/* Any text may be a click log, so formats with a surer sign come before it. */
+static const fl_data_format *const formats[] = {&fl_idx_format, &fl_sessions_format};
 
 fl_status fl_data_format_find(const char *name, const fl_data_format **format, fl_error *error) {
     char known[256] = "";
@@ -17,13 +18,16 @@ fl_status fl_data_format_find(const char *name, const fl_data_format **format, f
     return FL_REJECT(error, "unknown data format '%s'; this release reads %s", name, known);
 }
 
-fl_status fl_data_format_detect(const char *path, const fl_data_format **format, fl_error *error) {
+fl_status fl_data_format_detect(const char *path, const fl_data_shape *expected,
+                                const fl_data_format **format, fl_error *error) {
     char sought[512] = "";
     for (size_t i = 0; i < FL_COUNT(formats); i++) {
         *format = formats[i];
+        if (expected && expected->kind != formats[i]->kind)
+            continue;
         if (formats[i]->detect(path))
             return FL_OK;
-        fl_append(sought, sizeof sought, "%s%s", i ? ", or " : "", formats[i]->usual_files);
+        fl_append(sought, sizeof sought, "%s%s", sought[0] ? ", or " : "", formats[i]->usual_files);
     }
     return FL_REJECT(error, "%s holds no data that Flurry recognises; it looks for %s", path, sought);
 }

@@ -6,14 +6,15 @@
 
 typedef struct {
     const char *name;
+    fl_sample_kind kind;
     const char *usual_files; /* for the message about a path that holds no data */
 
     /* Whether the file or folder looks like this format. A damaged one should, so that `load` says why. */
     bool (*detect)(const char *path);
 
     /* Reads each split that is asked for (not NULL), and leaves NULL for one that is absent. A named file is
-     * the training split. `expected` may be NULL. The caller frees the datasets whatever the result. */
-    fl_status (*load)(const char *path, const fl_data_shape *expected, fl_dataset **train, fl_dataset **test,
+     * the training split. The caller frees the datasets whatever the result. */
+    fl_status (*load)(const char *path, const fl_data_source *source, fl_dataset **train, fl_dataset **test,
                       fl_error *error);
 
     /* Writes one shard into an existing folder, as exactly the files of `shard_files`, which NULL ends. */
@@ -24,11 +25,13 @@ typedef struct {
     bool (*reads_name)(const char *name);
 } fl_data_format;
 
-extern const fl_data_format fl_idx_format;
+extern const fl_data_format fl_idx_format, fl_sessions_format;
 
 fl_status fl_data_format_find(const char *name, const fl_data_format **format, fl_error *error);
 
-/* Fails, saying what was sought, if no format recognises the path. */
-fl_status fl_data_format_detect(const char *path, const fl_data_format **format, fl_error *error);
+/* Fails, saying what was sought, if no format recognises the path. With `expected`, only the formats of its
+ * kind are tried. */
+fl_status fl_data_format_detect(const char *path, const fl_data_shape *expected,
+                                const fl_data_format **format, fl_error *error);
 
 #endif

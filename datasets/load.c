@@ -6,7 +6,6 @@
 #include "datasets/storage.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,11 +16,21 @@ static bool holds_schema(const char *folder) {
     return fl_path_join(&schema, folder, FL_SCHEMA_FILE, &ignored) == FL_OK && fl_exists(schema.text);
 }
 
-static fl_status choose_format(const char *name, const char *path, const fl_data_format **format,
-                               fl_error *error) {
+static fl_status check_kind(const fl_data_format *format, const fl_data_shape *expected, const char *path,
+                            fl_error *error) {
+    if (!expected || expected->kind == format->kind)
+        return FL_OK;
+    return FL_REJECT(error, "%s is read as %s data, which holds %s, but %s are needed here", path,
+                     format->name, fl_sample_kind_name(format->kind), fl_sample_kind_name(expected->kind));
+}
+
+static fl_status choose_format(const char *name, const fl_data_shape *expected, const char *path,
+                               const fl_data_format **format, fl_error *error) {
     bool named = name && strcmp(name, "auto") != 0;
-    if (named)
+    if (named) {
         FL_TRY(fl_data_format_find(name, format, error));
+        FL_TRY(check_kind(*format, expected, path, error));
+    }
     if (!fl_exists(path)) {
         if (errno != ENOENT)
             return FL_REJECT(error, "cannot read %s: %s", path, strerror(errno));
@@ -36,7 +45,7 @@ static fl_status choose_format(const char *name, const char *path, const fl_data
                          path);
     }
     const fl_data_format *detected = NULL;
-    fl_status status = fl_data_format_detect(path, &detected, error);
+    fl_status status = fl_data_format_detect(path, expected, &detected, error);
     if (status != FL_OK && holds_schema(path))
         return FL_REJECT(error,
                          "%s holds the shards of a split; name one, such as %s/0, or %s/{id} in a recipe",
@@ -48,11 +57,13 @@ static fl_status choose_format(const char *name, const char *path, const fl_data
 }
 
 /* The test split of `test_path` if it has one, and otherwise all that it holds. */
-static fl_status load_test_path(const fl_data_source *source, fl_dataset **test, fl_error *error) {
+static fl_status load_test_path(const fl_data_source *source, const fl_data_format *training,
+                                fl_dataset **test, fl_error *error) {
     const fl_data_format *format = NULL;
-    FL_TRY(choose_format(source->format, source->test_path, &format, error));
-    FL_TRY(format->load(source->test_path, source->expected, NULL, test, error));
-    return *test ? FL_OK : format->load(source->test_path, source->expected, test, NULL, error);
+    FL_TRY(choose_format(source->format, &(fl_data_shape){.kind = training->kind}, source->test_path, &format,
+                         error));
+    FL_TRY(format->load(source->test_path, source, NULL, test, error));
+    return *test ? FL_OK : format->load(source->test_path, source, test, NULL, error);
 }
 
 /* Moves a seeded choice of samples into `test`. The rest close up in place, in their order. */
@@ -60,37 +71,23 @@ static fl_status hold_out(const fl_data_source *source, fl_dataset *train, fl_da
                           fl_error *error) {
     size_t wanted = (size_t)llround(source->test_fraction * (double)train->size);
     wanted = train->size < 2 ? 0 : FL_MIN(FL_MAX(wanted, 1), train->size - 1);
-    fl_dataset_free(*test);
-    FL_TRY(fl_dataset_new(&train->shape, wanted, test, error));
+    size_t kept = train->size - wanted;
+    uint32_t *indices = calloc(train->size + 1, sizeof *indices); /* those kept, and then those held out */
+    if (!indices)
+        return FL_NO_MEMORY(error);
     fl_random random = fl_random_stream(source->seed, "hold out", 0, 0);
-    size_t bytes = fl_sample_bytes(&train->shape);
-    size_t held = 0;
-    for (size_t i = 0; i < train->size; i++) {
+    for (size_t i = 0, held = 0; i < train->size; i++) {
         bool chosen = fl_random_below(&random, train->size - i) < wanted - held;
-        fl_dataset *target = chosen ? *test : train;
-        size_t place = chosen ? held++ : i - held;
-        memmove(target->pixels + place * bytes, train->pixels + i * bytes, bytes);
-        target->labels[place] = train->labels[i];
+        indices[chosen ? kept + held++ : i - held] = (uint32_t)i;
     }
-    train->size -= wanted;
-    uint8_t *smaller = realloc(train->pixels, FL_MAX(train->size, 1) * bytes);
-    if (smaller)
-        train->pixels = smaller;
-    return FL_OK;
-}
-
-static fl_status agree_on_shape(const fl_data_source *source, fl_dataset *train, fl_dataset *test,
-                                fl_error *error) {
-    fl_data_shape *a = &train->shape;
-    fl_data_shape *b = &test->shape;
-    if (a->channels != b->channels || a->height != b->height || a->width != b->width)
-        return FL_REJECT(error,
-                         "the test images of %s are %" PRId64 "x%" PRId64
-                         ", but the training images are %" PRId64 "x%" PRId64 "; take both from one dataset",
-                         source->test_path ? source->test_path : source->path, b->height, b->width, a->height,
-                         a->width);
-    a->classes = b->classes = FL_MAX(a->classes, b->classes);
-    return FL_OK;
+    fl_dataset_free(*test);
+    fl_status status = fl_dataset_select(train, indices + kept, wanted, test, error);
+    fl_sample_type_of(train->shape.kind)->keep(train, indices, kept);
+    for (size_t i = 0; i < kept; i++)
+        train->labels[i] = train->labels[indices[i]];
+    train->size = kept;
+    free(indices);
+    return status;
 }
 
 static fl_status load_splits(const fl_data_source *source, fl_dataset **train, fl_dataset **test,
@@ -98,17 +95,22 @@ static fl_status load_splits(const fl_data_source *source, fl_dataset **train, f
     if (!(source->test_fraction >= 0 && source->test_fraction < 1))
         return FL_REJECT(error, "the test fraction must be from 0 to below 1, not %g", source->test_fraction);
     const fl_data_format *format = NULL;
-    FL_TRY(choose_format(source->format, source->path, &format, error));
-    FL_TRY(format->load(source->path, source->expected, train, source->test_path ? NULL : test, error));
+    FL_TRY(choose_format(source->format, source->expected, source->path, &format, error));
+    FL_TRY(format->load(source->path, source, train, source->test_path ? NULL : test, error));
     if (source->test_path)
-        FL_TRY(load_test_path(source, test, error));
+        FL_TRY(load_test_path(source, format, test, error));
     if (!*train)
-        FL_TRY(fl_dataset_new(&(*test)->shape, 0, train, error));
+        FL_TRY(fl_dataset_select(*test, NULL, 0, train, error));
     if (!*test)
-        FL_TRY(fl_dataset_new(&(*train)->shape, 0, test, error));
-    FL_TRY(agree_on_shape(source, *train, *test, error));
+        FL_TRY(fl_dataset_select(*train, NULL, 0, test, error));
+    const fl_sample_type *type = fl_sample_type_of(format->kind);
+    FL_TRY(type->reconcile(source, *train, *test, error));
     if ((*test)->size == 0 && source->test_fraction > 0)
         FL_TRY(hold_out(source, *train, test, error));
+    if (type->prepare && !source->verbatim) {
+        FL_TRY(type->prepare(*train, error));
+        FL_TRY(type->prepare(*test, error));
+    }
     (*train)->format = (*test)->format = format->name;
     return FL_OK;
 }

@@ -9,16 +9,17 @@
 
 typedef struct {
     char format[16];
-    fl_data_shape shape;
-    int64_t nodes;   /* 0 if the data is not split */
-    bool generated;  /* fl_data split wrote the shards, and so may replace them */
-    bool unfinished; /* it was stopped while replacing them, so old and new ones may be mixed */
+    fl_data_shape shape; /* the caller frees it after a read that succeeded */
+    int64_t nodes;       /* 0 if the data is not split */
+    bool generated;      /* fl_data split wrote the shards, and so may replace them */
+    bool unfinished;     /* it was stopped while replacing them, so old and new ones may be mixed */
 } fl_schema;
 
 /* `path` is the file. Refuses the schema of an unfinished split. */
 fl_status fl_schema_read(const char *path, fl_schema *schema, fl_error *error);
 
-/* Accepts an unfinished one too. `name` is for the message. */
+/* These accept an unfinished one too. `name` is for the message. */
+fl_status fl_schema_read_any(const char *path, fl_schema *schema, fl_error *error);
 fl_status fl_schema_parse(const char *text, size_t size, const char *name, fl_schema *schema,
                           fl_error *error);
 

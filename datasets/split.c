@@ -33,27 +33,13 @@ static fl_status not_ours(const char *path, fl_error *error) {
 static fl_status read_old_schema(writer *state, fl_error *error) {
     if (!fl_exists(state->schema.text))
         return FL_OK;
-    fl_text content = {0};
     fl_schema old;
-    FL_TRY(fl_file_read(state->schema.text, FL_YAML_MAX_BYTES, &content, error));
-    fl_status status = fl_schema_parse(content.data, content.size, state->schema.text, &old, error);
-    fl_text_free(&content);
-    FL_TRY(status);
+    FL_TRY(fl_schema_read_any(state->schema.text, &old, error));
+    fl_data_shape_free(&old.shape);
     if (!old.generated || old.nodes > FL_MAX_NODES || strcmp(old.format, state->format->name) != 0)
         return not_ours(state->schema.text, error);
     state->old_nodes = (size_t)old.nodes;
     return FL_OK;
-}
-
-static bool came_from(const fl_dataset *dataset, const char *path) {
-    struct stat about;
-    if (stat(path, &about) != 0)
-        return false;
-    for (size_t i = 0; i < FL_COUNT(dataset->origins); i++) {
-        if (dataset->origins[i].device == about.st_dev && dataset->origins[i].inode == about.st_ino)
-            return true;
-    }
-    return false;
 }
 
 static fl_status check_entry(void *context, const char *name, fl_error *error) {
@@ -64,7 +50,8 @@ static fl_status check_entry(void *context, const char *name, fl_error *error) {
     for (const char *const *file = state->format->shard_files; *file; file++)
         ours =
             ours || (strcmp(*file, name) == 0 && state->node < state->old_nodes && !fl_is_folder(path.text));
-    if (ours && (came_from(state->split->train, path.text) || came_from(state->split->test, path.text)))
+    if (ours && (fl_dataset_came_from(state->split->train, path.text) ||
+                 fl_dataset_came_from(state->split->test, path.text)))
         return FL_REJECT(error, "the split would replace its own input, %s; choose another --out", path.text);
     bool mixes_in = !ours && state->node < state->split->settings.parts && state->format->reads_name(name);
     return mixes_in ? not_ours(path.text, error) : FL_OK;

@@ -2,30 +2,76 @@
 #ifndef FL_DATASETS_STORAGE_H
 #define FL_DATASETS_STORAGE_H
 
-#include "datasets/dataset.h"
-
-#include <sys/types.h>
-
-/* A file, under whichever name or link it is reached. */
-typedef struct {
-    dev_t device;
-    ino_t inode;
-} fl_file_identity;
+#include "datasets/clicks.h"
 
 struct fl_dataset {
     const char *format;
-    fl_data_shape shape;
+    fl_data_shape shape; /* holds a reference to its vocabulary */
     size_t size;
-    uint8_t *pixels;             /* size x channels x height x width */
-    int32_t *labels;             /* size */
-    fl_file_identity origins[2]; /* the files that it was read from; zeroes otherwise */
+    int32_t *labels; /* size */
+    fl_text origins; /* the device and inode of each file that it was read from */
+
+    uint8_t *pixels; /* images: size x channels x height x width */
+
+    /* Sessions. An item is an index of `ids` until the dataset has a vocabulary. From then on it is an index
+     * of the vocabulary, or if it is outside that, -1 less its index of `ids`. */
+    size_t *starts; /* size + 1, into `items` */
+    int32_t *items;
+    fl_vocabulary *ids;
+    fl_click_counts counts;
+    json_t *files; /* [{"path", "read_as"}], or NULL */
 };
 
-/* Leaves the pixels and labels for the caller to fill. */
+/* Each leaves the samples and labels for the caller to fill, who frees the dataset whatever the result. */
+fl_status fl_images_new(const fl_data_shape *shape, size_t size, fl_dataset **dataset, fl_error *error);
+fl_status fl_sessions_new(const fl_data_shape *shape, fl_vocabulary *ids, size_t size, size_t clicks,
+                          fl_dataset **dataset, fl_error *error);
+
+/* What those two share: a dataset with room for labels, and no samples. */
 fl_status fl_dataset_new(const fl_data_shape *shape, size_t size, fl_dataset **dataset, fl_error *error);
+
+/* Remembers a file that it was read from, under whichever name or link that is reached. */
+fl_status fl_dataset_add_origin(fl_dataset *dataset, const char *path, fl_error *error);
+bool fl_dataset_came_from(const fl_dataset *dataset, const char *path);
 
 static inline size_t fl_sample_bytes(const fl_data_shape *shape) {
     return (size_t)(shape->channels * shape->height * shape->width);
 }
+
+/* The id of `items[click]`, in a dataset that has its vocabulary. */
+const char *fl_sessions_item_id(const fl_dataset *dataset, size_t click);
+
+struct fl_batcher {
+    void *values;     /* max_batch x the type's batch_bytes */
+    int32_t *numbers; /* max_batch: labels or lengths */
+};
+
+/* What differs between kinds of sample. A new kind is a file in samples/ and a row in dataset.c. */
+typedef struct {
+    const char *plural; /* for messages */
+    fl_status (*check_shape)(const fl_data_shape *shape, fl_error *error);
+
+    /* Brings two splits, as a format has read them, to one shape. */
+    fl_status (*reconcile)(const fl_data_source *source, fl_dataset *train, fl_dataset *test,
+                           fl_error *error);
+
+    /* Puts a split in the form that a model takes; NULL if it is in that form already. */
+    fl_status (*prepare)(fl_dataset *dataset, fl_error *error);
+
+    /* A new dataset of these samples, with the labels left to the caller, who frees it whatever the result.
+     */
+    fl_status (*select)(const fl_dataset *dataset, const uint32_t *indices, size_t count,
+                        fl_dataset **selection, fl_error *error);
+
+    /* Closes these samples up in place, leaving the labels and size to the caller. `indices` ascend. */
+    void (*keep)(fl_dataset *dataset, const uint32_t *indices, size_t count);
+
+    size_t (*batch_bytes)(const fl_data_shape *shape); /* the most that one sample takes */
+    fl_batch (*gather)(fl_batcher *batcher, const fl_dataset *dataset, const uint32_t *indices, size_t count);
+} fl_sample_type;
+
+extern const fl_sample_type fl_image_type, fl_session_type;
+
+const fl_sample_type *fl_sample_type_of(fl_sample_kind kind);
 
 #endif

@@ -113,7 +113,3 @@ int64_t fl_stream_most_bytes(const fl_stream *stream) {
     int64_t stored = stream->about.st_size;
     return stream->gzipped ? FL_MIN(stored, INT64_MAX / BEST_DEFLATE_RATIO) * BEST_DEFLATE_RATIO : stored;
 }
-
-fl_file_identity fl_stream_identity(const fl_stream *stream) {
-    return (fl_file_identity){stream->about.st_dev, stream->about.st_ino};
-}

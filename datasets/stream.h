@@ -2,7 +2,11 @@
 #ifndef FL_DATASETS_STREAM_H
 #define FL_DATASETS_STREAM_H
 
-#include "datasets/storage.h"
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 typedef struct fl_stream fl_stream;
 
@@ -15,7 +19,5 @@ fl_status fl_stream_read(fl_stream *stream, void *bytes, size_t size, size_t *go
 
 /* No more bytes than this can come of the file, so a header that promises more needs no allocation. */
 int64_t fl_stream_most_bytes(const fl_stream *stream);
-
-fl_file_identity fl_stream_identity(const fl_stream *stream);
 
 #endif

@@ -6,12 +6,17 @@
 #include <inttypes.h>
 
 typedef struct {
+    const char *format, *vocabulary, *columns, *layout;
     bool schema, json;
 } inspect_settings;
 
 static const fl_option options[] = {
     {"schema", NULL, FL_OPTION_FLAG, offsetof(inspect_settings, schema), "Print the data's schema.yaml", 0,
      0},
+    FL_FORMAT_OPTION(inspect_settings),
+    FL_VOCABULARY_OPTION(inspect_settings),
+    FL_COLUMNS_OPTION(inspect_settings),
+    FL_LAYOUT_OPTION(inspect_settings),
     {"json", NULL, FL_OPTION_FLAG, offsetof(inspect_settings, json), "Print the result as JSON", 0, 0},
 };
 
@@ -27,45 +32,40 @@ const fl_command fl_inspect_command = {
 };
 
 typedef struct {
+    fl_data_source source; /* as the options describe it */
+    fl_data_shape catalogue;
     fl_schema schema;
     bool has_schema;
     json_t *shards; /* [{"path", "train": tally, "test": tally}] */
+    fl_text lines;  /* the same, for people */
     json_int_t train, test;
 } survey;
 
-/* {"samples": count, "labels": [count of each class]} */
-static json_t *tally(const fl_dataset *dataset) {
-    json_t *counts = json_array();
-    for (int64_t label = 0; label < fl_dataset_shape(dataset).classes; label++) {
-        if (json_array_append_new(counts, json_integer(0)) != 0) {
-            json_decref(counts);
-            return NULL;
-        }
-    }
-    const int32_t *labels = fl_dataset_labels(dataset);
-    for (size_t i = 0; i < fl_dataset_size(dataset); i++) {
-        json_t *count = json_array_get(counts, (size_t)labels[i]);
-        json_integer_set(count, json_integer_value(count) + 1);
-    }
-    return json_pack("{s:I, s:o}", "samples", (json_int_t)fl_dataset_size(dataset), "labels", counts);
-}
-
 static fl_status add_shard(survey *found, const char *path, fl_error *error) {
-    fl_data_source source = {.format = found->has_schema ? found->schema.format : "auto",
-                             .path = path,
-                             .expected = found->has_schema ? &found->schema.shape : NULL};
+    fl_data_source source = found->source;
+    source.path = path;
+    if (found->has_schema) {
+        source.format = found->schema.format;
+        source.expected = source.expected ? source.expected : &found->schema.shape;
+    }
     fl_dataset *train = NULL;
     fl_dataset *test = NULL;
     FL_TRY(fl_dataset_load(&source, &train, &test, error));
-    found->schema.shape = fl_dataset_shape(train);
+    fl_data_shape shape = fl_dataset_shape(train);
+    fl_data_shape_free(&found->schema.shape);
+    found->schema.shape = fl_data_shape_copy(&shape);
     fl_format(found->schema.format, sizeof found->schema.format, "%s", fl_dataset_format(train));
     found->train += (json_int_t)fl_dataset_size(train);
     found->test += (json_int_t)fl_dataset_size(test);
+    fl_text_printf(&found->lines, "%s\n", path);
+    json_t *train_tally = fl_reporter_of(shape.kind)->tally(train, "train", &found->lines);
+    json_t *test_tally = fl_reporter_of(shape.kind)->tally(test, "test", &found->lines);
     json_t *shard =
-        json_pack("{s:o, s:o, s:o}", "path", fl_json_text(path), "train", tally(train), "test", tally(test));
+        json_pack("{s:o, s:o, s:o}", "path", fl_json_text(path), "train", train_tally, "test", test_tally);
     fl_dataset_free(train);
     fl_dataset_free(test);
-    return json_array_append_new(found->shards, shard) == 0 ? FL_OK : FL_NO_MEMORY(error);
+    return json_array_append_new(found->shards, shard) == 0 && !found->lines.failed ? FL_OK
+                                                                                    : FL_NO_MEMORY(error);
 }
 
 static fl_status find_schema(survey *found, const char *folder, fl_error *error) {
@@ -92,16 +92,8 @@ static fl_status survey_path(survey *found, const char *path, fl_error *error) {
     return add_shard(found, path, error);
 }
 
-static void print_tally(const json_t *shard, const char *split) {
-    const json_t *counts = json_object_get(shard, split);
-    const json_t *labels = json_object_get(counts, "labels");
-    printf("  %-5s %8lld samples; by label:", split, json_integer_value(json_object_get(counts, "samples")));
-    for (size_t i = 0; i < json_array_size(labels); i++)
-        printf(" %lld", json_integer_value(json_array_get(labels, i)));
-    putchar('\n');
-}
-
 static fl_status print_schema(fl_schema schema, bool as_json, fl_error *error) {
+    FL_TRY(fl_data_shape_check(&schema.shape, error));
     schema.generated = false; /* a copy must not let fl_data split replace shards that it did not write */
     json_t *document = fl_schema_to_json(&schema, NULL);
     if (as_json || !document)
@@ -117,28 +109,30 @@ static fl_status print_schema(fl_schema schema, bool as_json, fl_error *error) {
 }
 
 static fl_status inspect(survey *found, const char *path, const inspect_settings *settings, fl_error *error) {
+    found->source = (fl_data_source){.format = settings->format, .verbatim = true};
+    FL_TRY(fl_apply_click_options(&found->source, settings->layout, settings->columns, settings->vocabulary,
+                                  &found->catalogue, error));
     FL_TRY(survey_path(found, path, error));
     if (settings->schema)
         return print_schema(found->schema, settings->json, error);
-    const fl_data_shape *shape = &found->schema.shape;
-    if (settings->json)
-        return fl_json_print(json_pack("{s:s, s:[I, I, I], s:I, s:I, s:I, s:I, s:O}", "format",
-                                       found->schema.format, "input", (json_int_t)shape->channels,
-                                       (json_int_t)shape->height, (json_int_t)shape->width, "classes",
-                                       (json_int_t)shape->classes, "nodes", (json_int_t)found->schema.nodes,
-                                       "train", found->train, "test", found->test, "shards", found->shards),
-                             error);
-    printf("%s data: %lld training and %lld test samples of %" PRId64 "x%" PRId64 "x%" PRId64 ", %" PRId64
-           " classes\n",
-           found->schema.format, found->train, found->test, shape->channels, shape->height, shape->width,
-           shape->classes);
-    for (size_t i = 0; i < json_array_size(found->shards); i++) {
-        const json_t *shard = json_array_get(found->shards, i);
-        puts(json_string_value(json_object_get(shard, "path")));
-        print_tally(shard, "train");
-        print_tally(shard, "test");
+    char words[128];
+    json_t *shape =
+        fl_reporter_of(found->schema.shape.kind)->describe(&found->schema.shape, words, sizeof words);
+    if (!settings->json) {
+        json_decref(shape);
+        printf("%s data: %lld training and %lld test %s\n%s", found->schema.format, found->train, found->test,
+               words, found->lines.data);
+        return FL_OK;
     }
-    return FL_OK;
+    json_t *result = json_pack("{s:s}", "format", found->schema.format);
+    int failed = json_object_update_new(result, shape);
+    failed |= json_object_update_new(result, json_pack("{s:I, s:I, s:I, s:O}", "nodes",
+                                                       (json_int_t)found->schema.nodes, "train", found->train,
+                                                       "test", found->test, "shards", found->shards));
+    if (!failed)
+        return fl_json_print(result, error);
+    json_decref(result);
+    return FL_NO_MEMORY(error);
 }
 
 fl_status fl_inspect_run(int argc, char **argv, fl_error *error) {
@@ -149,6 +143,9 @@ fl_status fl_inspect_run(int argc, char **argv, fl_error *error) {
     if (status == FL_OK && !arguments.answered)
         status = inspect(&found, arguments.operands.items[0], &settings, error);
     json_decref(found.shards);
+    fl_text_free(&found.lines);
+    fl_data_shape_free(&found.schema.shape);
+    fl_data_shape_free(&found.catalogue);
     fl_arguments_free(&arguments);
     return status;
 }

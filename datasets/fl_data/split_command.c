@@ -4,10 +4,9 @@
 #include "datasets/split.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 typedef struct {
-    const char *out, *format, *test, *partition;
+    const char *out, *format, *test, *partition, *vocabulary, *columns, *layout;
     int64_t nodes, seed;
     double alpha;
     bool json;
@@ -17,7 +16,7 @@ static const fl_option options[] = {
     {"nodes", "N", FL_OPTION_INTEGER, offsetof(split_settings, nodes), "How many trainers (required)", 1,
      FL_MAX_NODES},
     {"out", "DIR", FL_OPTION_TEXT, offsetof(split_settings, out), "Where the shards go (required)", 0, 0},
-    {"format", "F", FL_OPTION_TEXT, offsetof(split_settings, format), "auto (the default) or idx", 0, 0},
+    FL_FORMAT_OPTION(split_settings),
     {"test", "PATH", FL_OPTION_TEXT, offsetof(split_settings, test), "The test data, if not in PATH", 0, 0},
     {"partition", "P", FL_OPTION_TEXT, offsetof(split_settings, partition),
      "iid (the default), shards or dirichlet", 0, 0},
@@ -25,6 +24,9 @@ static const fl_option options[] = {
      "For dirichlet; smaller is more uneven (default 0.5)", 1e-9, 1e9},
     {"seed", "S", FL_OPTION_INTEGER, offsetof(split_settings, seed), "Chooses the deal (default 1)", 0,
      0x1p53},
+    FL_VOCABULARY_OPTION(split_settings),
+    FL_COLUMNS_OPTION(split_settings),
+    FL_LAYOUT_OPTION(split_settings),
     {"json", NULL, FL_OPTION_FLAG, offsetof(split_settings, json), "Print the result as JSON", 0, 0},
 };
 
@@ -38,26 +40,6 @@ const fl_command fl_split_command = {
     .options = options,
     .option_count = FL_COUNT(options),
 };
-
-/* The classes are counted from the largest label, so one stray label shows as classes with no samples. */
-static fl_status warn_of_unused_classes(const fl_dataset *train, fl_error *error) {
-    int64_t classes = fl_dataset_shape(train).classes;
-    bool *seen = calloc((size_t)classes, sizeof *seen);
-    if (!seen)
-        return FL_NO_MEMORY(error);
-    int64_t unused = classes;
-    const int32_t *labels = fl_dataset_labels(train);
-    for (size_t i = 0; i < fl_dataset_size(train); i++) {
-        unused -= !seen[labels[i]];
-        seen[labels[i]] = true;
-    }
-    free(seen);
-    if (unused > 0)
-        fl_log("warning: the largest label is %" PRId64 ", but %" PRId64
-               " of the classes up to it have no training samples; is a label out of range?",
-               classes - 1, unused);
-    return FL_OK;
-}
 
 static fl_status report(const split_settings *settings, const fl_split *split, fl_error *error) {
     size_t fewest = SIZE_MAX;
@@ -85,20 +67,28 @@ static fl_status report(const split_settings *settings, const fl_split *split, f
 }
 
 static fl_status split_path(const char *path, const split_settings *settings, fl_split *split,
-                            fl_error *error) {
+                            fl_data_shape *catalogue, fl_error *error) {
     if (!settings->nodes || !settings->out)
         return FL_REJECT(error, "%s is needed, as in: %s", settings->nodes ? "--out" : "--nodes",
                          fl_split_command.example);
-    fl_data_source source = {.format = settings->format, .path = path, .test_path = settings->test};
+    fl_data_source source = {
+        .format = settings->format, .path = path, .test_path = settings->test, .verbatim = true};
+    FL_TRY(fl_apply_click_options(&source, settings->layout, settings->columns, settings->vocabulary,
+                                  catalogue, error));
     FL_TRY(fl_dataset_load(&source, &split->train, &split->test, error));
     if (fl_dataset_size(split->train) == 0)
         return FL_REJECT(error, "%s has no training samples; name a folder or file that has", path);
+    fl_data_shape shape = fl_dataset_shape(split->train);
+    if (fl_data_shape_check(&shape, error) != FL_OK) {
+        fl_error_prefix(error, "%s", path);
+        return FL_INVALID;
+    }
     split->settings = (fl_partition_settings){settings->partition, (size_t)settings->nodes, settings->alpha,
                                               (uint64_t)settings->seed};
     FL_TRY(fl_partition_make(&split->settings, split->train, split->test, &split->train_parts,
                              &split->test_parts, error));
     FL_TRY(fl_split_write(split, settings->out, error));
-    FL_TRY(warn_of_unused_classes(split->train, error));
+    FL_TRY(fl_reporter_of(shape.kind)->advise(split->train, split->test, error));
     return report(settings, split, error);
 }
 
@@ -106,9 +96,11 @@ fl_status fl_split_run(int argc, char **argv, fl_error *error) {
     split_settings settings = {.format = "auto", .partition = "iid", .alpha = 0.5, .seed = 1};
     fl_arguments arguments;
     fl_split split = {0};
+    fl_data_shape catalogue = {0};
     fl_status status = fl_command_parse(&fl_split_command, argc, argv, &settings, &arguments, error);
     if (status == FL_OK && !arguments.answered)
-        status = split_path(arguments.operands.items[0], &settings, &split, error);
+        status = split_path(arguments.operands.items[0], &settings, &split, &catalogue, error);
+    fl_data_shape_free(&catalogue);
     fl_partition_free(&split.train_parts);
     fl_partition_free(&split.test_parts);
     fl_dataset_free(split.train);

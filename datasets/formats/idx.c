@@ -1,6 +1,7 @@
 /* MNIST's IDX format: two zero bytes, a type, a rank, that many big-endian 32-bit sizes, then the values. */
 #include "datasets/format.h"
 #include "datasets/formats/idx_names.h"
+#include "datasets/storage.h"
 #include "datasets/stream.h"
 
 #include <endian.h>
@@ -48,7 +49,9 @@ static fl_status check_sizes(idx_file *file, fl_error *error) {
                          file->path, file->sizes[0], FL_MAX_SAMPLES);
     file->bytes = file->sizes[0];
     if (file->rank == IMAGES_RANK) {
-        if (fl_data_shape_check(&(fl_data_shape){1, file->sizes[1], file->sizes[2], 1}, error) != FL_OK) {
+        fl_data_shape shape = {
+            .channels = 1, .height = file->sizes[1], .width = file->sizes[2], .classes = 1};
+        if (fl_data_shape_check(&shape, error) != FL_OK) {
             fl_error_prefix(error, "%s has a header past the limits", file->path);
             return FL_INVALID;
         }
@@ -129,7 +132,10 @@ static fl_status read_files(idx_file *images, idx_file *labels, const fl_data_sh
                          "the counts differ: %s has %" PRId64 " images, but %s has %" PRId64 " labels; "
                          "take both from one dataset",
                          images->path, images->sizes[0], labels->path, labels->sizes[0]);
-    fl_data_shape shape = {1, images->sizes[1], images->sizes[2], expected ? expected->classes : 1};
+    fl_data_shape shape = {.channels = 1,
+                           .height = images->sizes[1],
+                           .width = images->sizes[2],
+                           .classes = expected ? expected->classes : 1};
     if (expected &&
         (expected->channels != 1 || expected->height != shape.height || expected->width != shape.width))
         return FL_REJECT(error,
@@ -137,9 +143,9 @@ static fl_status read_files(idx_file *images, idx_file *labels, const fl_data_sh
                          "x%" PRId64 " is expected; resize them, or use the dataset that the model is for",
                          images->path, shape.height, shape.width, expected->channels, expected->height,
                          expected->width);
-    FL_TRY(fl_dataset_new(&shape, (size_t)images->sizes[0], dataset, error));
-    (*dataset)->origins[0] = fl_stream_identity(images->stream);
-    (*dataset)->origins[1] = fl_stream_identity(labels->stream);
+    FL_TRY(fl_images_new(&shape, (size_t)images->sizes[0], dataset, error));
+    FL_TRY(fl_dataset_add_origin(*dataset, images->path, error));
+    FL_TRY(fl_dataset_add_origin(*dataset, labels->path, error));
     FL_TRY(read_labels(labels, expected, *dataset, error));
     return read_values(images, (*dataset)->pixels, error);
 }
@@ -156,7 +162,7 @@ static fl_status read_pair(const fl_idx_pair *pair, const fl_data_shape *expecte
     return status;
 }
 
-static fl_status load(const char *path, const fl_data_shape *expected, fl_dataset **train, fl_dataset **test,
+static fl_status load(const char *path, const fl_data_source *source, fl_dataset **train, fl_dataset **test,
                       fl_error *error) {
     fl_idx_pair train_files;
     fl_idx_pair test_files;
@@ -166,8 +172,8 @@ static fl_status load(const char *path, const fl_data_shape *expected, fl_datase
         return FL_REJECT(error, "%s holds no " USUAL_FILES, path);
     if (!train_files.images.text[0] && !test)
         return FL_REJECT(error, "%s holds only test files; name a folder with training files too", path);
-    FL_TRY(read_pair(&train_files, expected, train, error));
-    return read_pair(&test_files, expected, test, error);
+    FL_TRY(read_pair(&train_files, source->expected, train, error));
+    return read_pair(&test_files, source->expected, test, error);
 }
 
 static bool detect(const char *path) {
@@ -222,6 +228,7 @@ static fl_status write_shard(const char *folder, const fl_dataset *train, const 
 }
 
 const fl_data_format fl_idx_format = {.name = "idx",
+                                      .kind = FL_SAMPLE_IMAGE,
                                       .usual_files = USUAL_FILES,
                                       .detect = detect,
                                       .load = load,

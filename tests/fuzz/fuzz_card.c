@@ -12,6 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         fuzz_require(fl_graph_layout(graph)->size > 0);
         fl_graph_free(graph);
     }
+    fl_data_shape_free(&shape);
     json_decref(card);
     return 0;
 }

@@ -8,7 +8,8 @@
 /* Sample i is one pixel of value i % 256, with the label i % classes. */
 static inline fl_dataset *numbered(size_t size, int64_t classes) {
     fl_dataset *dataset = NULL;
-    assert_ok(fl_dataset_new(&(fl_data_shape){1, 1, 1, classes}, size, &dataset, &test_error));
+    assert_ok(fl_images_new(&(fl_data_shape){.channels = 1, .height = 1, .width = 1, .classes = classes},
+                            size, &dataset, &test_error));
     dataset->format = "idx";
     for (size_t i = 0; i < size; i++) {
         dataset->pixels[i] = (uint8_t)i;

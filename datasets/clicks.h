@@ -1,0 +1,36 @@
+/* Questions that only a dataset of click sessions has answers to. For any other, the counts are zero. */
+#ifndef FL_DATASETS_CLICKS_H
+#define FL_DATASETS_CLICKS_H
+
+#include "datasets/dataset.h"
+
+/* Of a split as its files hold it, before any of it is held out or dealt. */
+typedef struct {
+    int64_t sessions, clicks; /* without the sessions of one click */
+    int64_t one_click_sessions, long_sessions;
+    int64_t unknown_clicks;               /* on items outside the vocabulary */
+    int64_t unknown_targets;              /* those of them that are not a session's first */
+    char unknown_id[FL_MAX_ID_BYTES + 1]; /* the first such item */
+} fl_click_counts;
+
+const fl_click_counts *fl_dataset_click_counts(const fl_dataset *dataset);
+void fl_click_counts_add(fl_click_counts *sum, const fl_click_counts *more);
+
+/* Such as "70 clicks in 20 sessions; 3 sessions of one click skipped; 0 clicks on items outside the
+ * vocabulary". */
+typedef struct {
+    char text[640];
+} fl_click_summary;
+fl_click_summary fl_click_counts_summarise(const fl_click_counts *counts);
+
+/* [{"path", "read_as"}] for each file, borrowed; or NULL. */
+json_t *fl_dataset_files(const fl_dataset *dataset);
+
+/* The most clicks that any batch of so many sessions can hold. */
+int64_t fl_dataset_most_clicks(const fl_dataset *dataset, size_t batch_size);
+
+/* Adds each click of these sessions to its item's count. NULL `indices` are the first `count`. */
+void fl_dataset_count_items(const fl_dataset *dataset, const uint32_t *indices, size_t count,
+                            uint32_t *counts);
+
+#endif

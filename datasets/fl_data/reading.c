@@ -1,0 +1,11 @@
+#include "datasets/catalogue.h"
+#include "datasets/fl_data/commands.h"
+
+fl_status fl_apply_click_options(fl_data_source *source, const char *layout, const char *columns,
+                                 const char *vocabulary, fl_data_shape *catalogue, fl_error *error) {
+    FL_TRY(fl_columns_parse(&source->columns, layout, columns, error));
+    if (!vocabulary)
+        return FL_OK;
+    source->expected = catalogue;
+    return fl_catalogue_read(vocabulary, &source->columns, catalogue, error);
+}

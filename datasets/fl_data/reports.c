@@ -1,0 +1,103 @@
+/* What fl_data says of each kind of sample. */
+#include "base/file.h"
+#include "base/log.h"
+#include "datasets/clicks.h"
+#include "datasets/fl_data/commands.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static json_t *describe_images(const fl_data_shape *shape, char *words, size_t size) {
+    fl_format(words, size, "samples of %" PRId64 "x%" PRId64 "x%" PRId64 ", %" PRId64 " classes",
+              shape->channels, shape->height, shape->width, shape->classes);
+    return json_pack("{s:[I, I, I], s:I}", "input", (json_int_t)shape->channels, (json_int_t)shape->height,
+                     (json_int_t)shape->width, "classes", (json_int_t)shape->classes);
+}
+
+/* One for each class, or NULL. */
+static int64_t *count_labels(const fl_dataset *dataset) {
+    int64_t *counts = calloc((size_t)fl_dataset_shape(dataset).classes, sizeof *counts);
+    for (size_t i = 0; counts && i < fl_dataset_size(dataset); i++)
+        counts[fl_dataset_labels(dataset)[i]]++;
+    return counts;
+}
+
+static json_t *tally_images(const fl_dataset *dataset, const char *split, fl_text *lines) {
+    int64_t *counts = count_labels(dataset);
+    json_t *labels = counts ? json_array() : NULL;
+    fl_text_printf(lines, "  %-5s %8zu samples; by label:", split, fl_dataset_size(dataset));
+    for (int64_t label = 0; labels && label < fl_dataset_shape(dataset).classes; label++) {
+        fl_text_printf(lines, " %" PRId64, counts[label]);
+        lines->failed |= json_array_append_new(labels, json_integer(counts[label])) != 0;
+    }
+    fl_text_printf(lines, "\n");
+    free(counts);
+    return json_pack("{s:I, s:o}", "samples", (json_int_t)fl_dataset_size(dataset), "labels", labels);
+}
+
+/* The classes are counted from the largest label, so one stray label shows as classes with no samples. */
+static fl_status advise_on_images(const fl_dataset *train, const fl_dataset *test, fl_error *error) {
+    (void)test;
+    int64_t classes = fl_dataset_shape(train).classes;
+    int64_t *counts = count_labels(train);
+    if (!counts)
+        return FL_NO_MEMORY(error);
+    int64_t unused = 0;
+    for (int64_t label = 0; label < classes; label++)
+        unused += counts[label] == 0;
+    free(counts);
+    if (unused > 0)
+        fl_log("warning: the largest label is %" PRId64 ", but %" PRId64
+               " of the classes up to it have no training samples; is a label out of range?",
+               classes - 1, unused);
+    return FL_OK;
+}
+
+static json_t *describe_sessions(const fl_data_shape *shape, char *words, size_t size) {
+    fl_format(words, size, "sessions, %" PRId64 " items", shape->classes);
+    return json_pack("{s:I}", "items", (json_int_t)shape->classes);
+}
+
+static fl_path describe_file(const json_t *file) {
+    fl_path line;
+    fl_format(line.text, sizeof line.text, "%s: %s", json_string_value(json_object_get(file, "path")),
+              json_string_value(json_object_get(file, "read_as")));
+    fl_make_printable(line.text);
+    return line;
+}
+
+static json_t *tally_sessions(const fl_dataset *dataset, const char *split, fl_text *lines) {
+    const fl_click_counts *counts = fl_dataset_click_counts(dataset);
+    json_t *files = fl_dataset_files(dataset);
+    fl_text_printf(lines, "  %-5s %s\n", split, fl_click_counts_summarise(counts).text);
+    for (size_t i = 0; i < json_array_size(files); i++)
+        fl_text_printf(lines, "        %s\n", describe_file(json_array_get(files, i)).text);
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "samples", (json_int_t)counts->sessions,
+                     "clicks", (json_int_t)counts->clicks, "targets",
+                     (json_int_t)(counts->clicks - counts->sessions), "one_click_sessions",
+                     (json_int_t)counts->one_click_sessions, "long_sessions",
+                     (json_int_t)counts->long_sessions, "unknown_clicks", (json_int_t)counts->unknown_clicks,
+                     "unknown_targets", (json_int_t)counts->unknown_targets, "files",
+                     files ? json_incref(files) : json_array());
+}
+
+static fl_status advise_on_sessions(const fl_dataset *train, const fl_dataset *test, fl_error *error) {
+    (void)error;
+    size_t files = json_array_size(fl_dataset_files(train));
+    fl_log("read %s", describe_file(json_array_get(fl_dataset_files(train), 0)).text);
+    if (files > 1)
+        fl_log("and %zu more training file%s, which fl_data inspect lists", files - 1, files > 2 ? "s" : "");
+    fl_log("training data: %s", fl_click_counts_summarise(fl_dataset_click_counts(train)).text);
+    if (fl_dataset_files(test))
+        fl_log("test data: %s", fl_click_counts_summarise(fl_dataset_click_counts(test)).text);
+    fl_log("the vocabulary has %" PRId64 " items, and is in schema.yaml", fl_dataset_shape(train).classes);
+    return FL_OK;
+}
+
+const fl_reporter *fl_reporter_of(fl_sample_kind kind) {
+    static const fl_reporter reporters[] = {
+        [FL_SAMPLE_IMAGE] = {describe_images, tally_images, advise_on_images},
+        [FL_SAMPLE_SESSION] = {describe_sessions, tally_sessions, advise_on_sessions},
+    };
+    return &reporters[kind];
+}

@@ -1,0 +1,186 @@
+#include "datasets/text/rows.h"
+
+#include "base/text.h"
+
+#include <csv.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { GLIMPSE_BYTES = 1 << 20, CELL_GROWTH = 1 << 16 };
+
+struct fl_rows {
+    const char *path;
+    char separator;
+    fl_lines *lines;
+    struct csv_parser parser;
+    fl_text texts;    /* the row's cells back to back, each with its terminator */
+    fl_text pointers; /* char *, to each of them */
+    size_t count, width;
+    bool complete;
+};
+
+fl_status fl_rows_open(const char *path, char separator, fl_rows **rows, fl_error *error) {
+    *rows = calloc(1, sizeof **rows);
+    if (!*rows)
+        return FL_NO_MEMORY(error);
+    (*rows)->path = path;
+    (*rows)->separator = separator;
+    csv_init(&(*rows)->parser, 0);
+    csv_set_delim(&(*rows)->parser, (unsigned char)separator);
+    csv_set_blk_size(&(*rows)->parser, CELL_GROWTH);
+    fl_status status = fl_lines_open(path, &(*rows)->lines, error);
+    if (status != FL_OK) {
+        fl_rows_close(*rows);
+        *rows = NULL;
+    }
+    return status;
+}
+
+void fl_rows_close(fl_rows *rows) {
+    if (!rows)
+        return;
+    fl_lines_close(rows->lines);
+    csv_free(&rows->parser);
+    fl_text_free(&rows->texts);
+    fl_text_free(&rows->pointers);
+    free(rows);
+}
+
+/* The bytes of the space, tab or no-break space that starts (or ends) the text; 0 if none does. */
+static size_t padding(const char *text, size_t size, bool at_end) {
+    if (size >= 1 && (text[at_end ? size - 1 : 0] == ' ' || text[at_end ? size - 1 : 0] == '\t'))
+        return 1;
+    return size >= 2 && memcmp(text + (at_end ? size - 2 : 0), "\xC2\xA0", 2) == 0 ? 2 : 0;
+}
+
+static void end_cell(void *bytes, size_t size, void *context) {
+    fl_rows *rows = context;
+    const char *text = bytes;
+    for (size_t skipped; (skipped = padding(text, size, false)) > 0; size -= skipped)
+        text += skipped;
+    for (size_t skipped; (skipped = padding(text, size, true)) > 0;)
+        size -= skipped;
+    if (size == 0 && rows->separator == ' ')
+        return;
+    fl_text_add(&rows->texts, size > 0 ? text : "", size);
+    fl_text_add(&rows->texts, "", 1);
+    rows->width++;
+    if (size > 0)
+        rows->count = rows->width;
+}
+
+static void end_row(int terminator, void *context) {
+    (void)terminator;
+    ((fl_rows *)context)->complete = true;
+}
+
+static fl_status unclosed(const fl_rows *rows, int64_t line, fl_error *error) {
+    return FL_REJECT(error, "%s:%" PRId64 ": a quote opens and is not closed; close it, or remove it",
+                     rows->path, line);
+}
+
+/* A lone quote inside a cell, as in 5" nail, is only a character. But a cell that runs over a line break must
+ * keep the rules strictly, or a stray quote would swallow the rows up to the next one. */
+static fl_status feed(fl_rows *rows, const fl_line *line, int64_t first, fl_error *error) {
+    for (char *tab = line->text; rows->separator == ' ' && (tab = strchr(tab, '\t'));)
+        *tab = ' ';
+    line->text[line->size] = '\n';
+    csv_set_opts(&rows->parser, line->number == first ? 0 : CSV_STRICT);
+    if (csv_parse(&rows->parser, line->text, line->size + 1, end_cell, end_row, rows) <= line->size)
+        return csv_error(&rows->parser) == CSV_EPARSE ? unclosed(rows, first, error) : FL_NO_MEMORY(error);
+    return FL_OK;
+}
+
+/* `*first` stays 0 at the end of the file. */
+static fl_status parse_row(fl_rows *rows, int64_t *first, fl_error *error) {
+    rows->texts.size = rows->count = rows->width = 0;
+    rows->complete = false;
+    *first = 0;
+    for (size_t bytes = 0; !rows->complete;) {
+        fl_line line;
+        FL_TRY(fl_lines_next(rows->lines, &line, error));
+        if (!line.text)
+            return *first == 0 ? FL_OK : unclosed(rows, *first, error);
+        if (*first == 0 && (line.text[strspn(line.text, " \t")] == '\0' || fl_starts_with(line.text, "# ")))
+            continue;
+        if (*first == 0)
+            *first = line.number;
+        if (bytes > FL_MAX_LINE_BYTES)
+            return unclosed(rows, *first, error);
+        bytes += line.size + 1;
+        FL_TRY(feed(rows, &line, *first, error));
+    }
+    return rows->texts.failed ? FL_NO_MEMORY(error) : FL_OK;
+}
+
+fl_status fl_rows_next(fl_rows *rows, fl_row *row, fl_error *error) {
+    *row = (fl_row){0};
+    int64_t first = 0;
+    do
+        FL_TRY(parse_row(rows, &first, error));
+    while (first != 0 && rows->count == 0);
+    rows->pointers.size = 0;
+    char *cell = rows->texts.data;
+    for (size_t i = 0; i < rows->count; i++, cell += strlen(cell) + 1)
+        fl_text_add(&rows->pointers, &cell, sizeof cell);
+    if (rows->pointers.failed)
+        return FL_NO_MEMORY(error);
+    *row = (fl_row){(void *)rows->pointers.data, rows->count, rows->width, first};
+    return FL_OK;
+}
+
+fl_status fl_rows_each(const char *path, char separator, fl_row_visitor visit, void *context,
+                       fl_error *error) {
+    fl_rows *rows = NULL;
+    fl_row row;
+    fl_status status = fl_rows_open(path, separator, &rows, error);
+    while (status == FL_OK && (status = fl_rows_next(rows, &row, error)) == FL_OK && row.count > 0) {
+        status = visit(context, &row, error);
+        if (status != FL_OK)
+            fl_error_prefix(error, "%s:%" PRId64, path, row.line);
+    }
+    fl_rows_close(rows);
+    return status;
+}
+
+const char *fl_row_cell(const fl_row *row, size_t column) {
+    return column < row->count ? row->cells[column] : "";
+}
+
+/* One block holds the pointers and then the texts. Gives its size, or 0 if out of memory. */
+static size_t copy_row(fl_row *copy, const fl_row *row) {
+    const char *last = row->cells[row->count - 1];
+    size_t text_bytes = (size_t)(last - row->cells[0]) + strlen(last) + 1;
+    *copy = *row;
+    copy->cells = malloc(row->count * sizeof *row->cells + text_bytes);
+    if (!copy->cells)
+        return 0;
+    char *texts = memcpy(copy->cells + row->count, row->cells[0], text_bytes);
+    for (size_t i = 0; i < row->count; i++)
+        copy->cells[i] = texts + (row->cells[i] - row->cells[0]);
+    return row->count * sizeof *row->cells + text_bytes;
+}
+
+fl_status fl_glimpse_read(fl_glimpse *glimpse, const char *path, char separator, fl_error *error) {
+    glimpse->separator = separator;
+    glimpse->count = 0;
+    fl_rows *rows = NULL;
+    fl_row row;
+    fl_status status = fl_rows_open(path, separator, &rows, error);
+    for (size_t bytes = 0; status == FL_OK && bytes < GLIMPSE_BYTES && glimpse->count < FL_GLIMPSE_ROWS;) {
+        status = fl_rows_next(rows, &row, error);
+        if (status != FL_OK || row.count == 0)
+            break;
+        size_t copied = copy_row(&glimpse->rows[glimpse->count++], &row);
+        status = copied > 0 ? FL_OK : FL_NO_MEMORY(error);
+        bytes += copied;
+    }
+    fl_rows_close(rows);
+    return status == FL_INVALID ? FL_OK : status;
+}
+
+void fl_glimpse_free(fl_glimpse *glimpse) {
+    while (glimpse->count > 0)
+        free(glimpse->rows[--glimpse->count].cells);
+}
