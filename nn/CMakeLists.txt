@@ -2,11 +2,15 @@ option(FLURRY_ONEDNN "Use oneDNN for the convolutions that have no fused kernel"
 
 flurry_library(fl_nn
   SOURCES
-    graph.c model.c network.c optimizer.c schedule.c
+    graph.c model.c network.c optimizer.c sampler.c schedule.c sessions.c
     layers/layer.c layers/convolution.c layers/linear.c layers/max_pool.c layers/relu.c
-    models/blocks.c models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
-    cpu/backend.c cpu/float_mode.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c cpu/plan.c cpu/team.c
+    layers/dropout.c layers/embedding.c layers/gru.c layers/scores.c
+    models/blocks.c models/gru4rec.c
+    models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
+    cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c
+    cpu/plan.c cpu/scores.c cpu/team.c
     cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/max_pool.c cpu/plain/relu.c
+    cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/gru.c cpu/plain/scores.c
   USES fl_core Threads::Threads)
 
 # flurry_cpu_path(NAME flag...): builds cpu/vector/ for one instruction set, as part of fl_nn.

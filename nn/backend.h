@@ -5,19 +5,35 @@
 
 #include "nn/graph.h"
 #include "nn/optimizer.h"
+#include "nn/sampler.h"
+#include "nn/sessions.h"
 
 /* Changes whenever this table, or a structure that passes through it, does. */
-enum { FL_BACKEND_VERSION = 1 };
+enum { FL_BACKEND_VERSION = 2 };
 
 typedef struct fl_engine fl_engine;
 
 typedef struct {
     int threads;
-    int64_t max_batch;
+    int64_t max_batch; /* in rows: images, or clicks */
     bool trains;
-    bool fused;  /* `backward` always gets an update, so no gradient has to outlast it */
-    int moments; /* optimiser values for each weight */
+    bool fused;                     /* `backward` always gets an update, so no gradient has to outlast it */
+    int moments;                    /* optimiser values for each weight */
+    const double *rate_multipliers; /* by tensor, or NULL for all 1; valid only during `create` */
 } fl_engine_settings;
+
+typedef enum { FL_TO_TRAIN, FL_TO_EVALUATE, FL_TO_PREDICT } fl_purpose;
+
+/* One batch on its way through the stages. Whatever is random or ragged has been settled on the host, so all
+ * back ends compute the same function. It and what it points to last until its final stage returns. */
+typedef struct {
+    fl_purpose purpose;
+    const fl_batch *batch;
+    const fl_sessions *sessions; /* the batch, packed; NULL for images. Has a query, unless evaluating */
+    const fl_sampler *negatives; /* NULL unless training a sampled softmax */
+    uint64_t dropout_key;        /* for nn/layers/dropout.h */
+    float *logits;               /* when predicting, the host's room for them */
+} fl_batch_pass;
 
 /* The vectors that have a value for each weight. */
 typedef enum { FL_WEIGHTS, FL_FIRST_MOMENT, FL_SECOND_MOMENT, FL_PLANE_COUNT } fl_plane;
@@ -35,16 +51,20 @@ typedef struct {
     fl_status (*write)(fl_engine *engine, fl_plane plane, const void *values, fl_error *error);
     fl_status (*read)(fl_engine *engine, fl_plane plane, void *values, fl_error *error);
 
-    /* The stages, which may return before the device has finished. `forward` computes the logits and, given
-     * labels, adds the softmax cross-entropy to the totals. `backward` finds the gradient of that batch's
-     * mean loss; a fused engine applies `update` on the way, and any other gets NULL. */
-    fl_status (*forward)(fl_engine *engine, const fl_batch *batch, fl_error *error);
+    /* The stages, which may return before the device has finished, except when predicting. `forward` writes
+     * the pass's logits or adds to the totals. `backward` follows a pass to train, and finds the gradient of
+     * its mean loss; a fused engine applies `update` on the way, and any other gets NULL. Scores fused with
+     * their loss may leave a training pass's totals to `backward`.
+     *
+     * An update leaves out, with their moments, the rows of an embedding that are no input of the pass, and
+     * those of a sampled softmax's weight that are neither target nor negative. A tensor that is both keeps
+     * the rows that either uses, and a full softmax uses all. */
+    fl_status (*forward)(fl_engine *engine, const fl_batch_pass *pass, fl_error *error);
     fl_status (*backward)(fl_engine *engine, const fl_update *update, fl_error *error);
     fl_status (*clip)(fl_engine *engine, double max_norm, fl_error *error);
     fl_status (*update)(fl_engine *engine, const fl_update *update, fl_error *error);
 
-    /* These wait for the device. */
-    fl_status (*read_logits)(fl_engine *engine, float *logits, fl_error *error);
+    /* Waits for the device. */
     fl_status (*take_totals)(fl_engine *engine, fl_totals *totals, fl_error *error);
 } fl_backend;
 

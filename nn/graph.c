@@ -12,6 +12,10 @@ static const fl_layer_type *const layer_types[FL_LAYER_COUNT] = {
     [FL_LAYER_LINEAR] = &fl_linear_layer,
     [FL_LAYER_MAX_POOL] = &fl_max_pool_layer,
     [FL_LAYER_RELU] = &fl_relu_layer,
+    [FL_LAYER_DROPOUT] = &fl_dropout_layer,
+    [FL_LAYER_EMBEDDING] = &fl_embedding_layer,
+    [FL_LAYER_GRU] = &fl_gru_layer,
+    [FL_LAYER_SCORES] = &fl_scores_layer,
 };
 
 /* The limit lets back ends index within one sample in 32 bits, with room for their padding. */
@@ -57,6 +61,12 @@ fl_status fl_graph_new(fl_shape input, fl_graph **graph, fl_error *error) {
     return status;
 }
 
+fl_status fl_graph_new_for_sessions(fl_graph **graph, fl_error *error) {
+    FL_TRY(fl_graph_new((fl_shape){1, 1, 1}, graph, error));
+    (*graph)->sample_kind = FL_SAMPLE_SESSION;
+    return FL_OK;
+}
+
 void fl_graph_free(fl_graph *graph) {
     if (!graph)
         return;
@@ -65,12 +75,24 @@ void fl_graph_free(fl_graph *graph) {
     free(graph);
 }
 
+static fl_status check_place(const fl_graph *graph, const fl_layer_type *type, fl_layer_kind kind,
+                             fl_error *error) {
+    if (graph->sample_kind != FL_SAMPLE_SESSION)
+        return type->needs_sessions ? FL_REJECT(error, "this kind of layer needs sessions") : FL_OK;
+    if ((kind == FL_LAYER_EMBEDDING) != (graph->count == 1))
+        return FL_REJECT(error, "a graph for sessions has one embedding, as its first layer");
+    if (fl_graph_output(graph)->layer.kind == FL_LAYER_SCORES)
+        return FL_REJECT(error, "no layer can follow the scores");
+    return FL_OK;
+}
+
 static fl_status add_node(fl_graph *graph, const char *name, fl_layer layer, const char *const *inputs,
                           size_t input_count, fl_error *error) {
     const fl_layer_type *type = (unsigned)layer.kind < FL_LAYER_COUNT ? layer_types[layer.kind] : NULL;
     fl_node node = {.layer = layer, .input_count = input_count, .first_tensor = graph->layout.count};
     if (!type)
         return FL_REJECT(error, "this kind of layer cannot be added");
+    FL_TRY(check_place(graph, type, layer.kind, error));
     if (!fl_format(node.name, sizeof node.name, "%s", name))
         return FL_REJECT(error, "a name has at most %d bytes", FL_MAX_NODE_NAME);
     if (find_node(graph, name) < graph->count)
@@ -113,7 +135,7 @@ void fl_graph_initialise(const fl_graph *graph, uint64_t seed, float *weights) {
         if (node->tensor_count == 0)
             continue;
         fl_random random = fl_random_stream(seed, "initial weights", node->first_tensor, 0);
-        layer_types[node->layer.kind]->initialise(&graph->layout.tensors[node->first_tensor], &random,
-                                                  weights);
+        layer_types[node->layer.kind]->initialise(&graph->layout.tensors[node->first_tensor],
+                                                  node->tensor_count, &random, weights);
     }
 }

@@ -1,13 +1,18 @@
 /* A model's structure: nodes that name their inputs, each after the nodes that it reads. Node 0 is the input,
- * and the last node gives the logits. Back ends read these structures; only the functions change them. */
+ * and the last node gives the logits. Back ends read these structures; only the functions change them.
+ *
+ * Layers work on rows. For images a row is a sample. For sessions it is a click: the first layer is an
+ * embedding, the last one scores the items, and only a recurrent layer relates one row to another. */
 #ifndef FL_NN_GRAPH_H
 #define FL_NN_GRAPH_H
 
 #include "nn/model.h"
 
+#include <stdbool.h>
+
 enum { FL_MAX_NODE_INPUTS = 4, FL_MAX_NODE_NAME = 63, FL_MAX_SAMPLE_VALUES = 1 << 26 };
 
-/* Of one sample. A vector is channels x 1 x 1. */
+/* Of one row. A vector is channels x 1 x 1. */
 typedef struct {
     int64_t channels, height, width;
 } fl_shape;
@@ -22,6 +27,10 @@ typedef enum {
     FL_LAYER_LINEAR,
     FL_LAYER_MAX_POOL,
     FL_LAYER_RELU,
+    FL_LAYER_DROPOUT,
+    FL_LAYER_EMBEDDING,
+    FL_LAYER_GRU,
+    FL_LAYER_SCORES,
     FL_LAYER_COUNT
 } fl_layer_kind;
 
@@ -32,8 +41,13 @@ typedef struct {
 
 typedef struct {
     fl_layer_kind kind;
-    int64_t outputs;  /* convolution: channels; linear: features */
-    fl_window window; /* convolution, max-pool */
+    int64_t outputs;   /* convolution: channels; linear, embedding, GRU: features; scores: items */
+    fl_window window;  /* convolution, max-pool */
+    double fraction;   /* dropout: how much is dropped */
+    int64_t items;     /* embedding */
+    int64_t level;     /* GRU: its place in a stack, from 0 */
+    int64_t negatives; /* scores: items drawn for a sampled softmax, or 0 for the full one */
+    bool tied;         /* scores: its weight is the embedding's, so it has only a bias of its own */
 } fl_layer;
 
 typedef struct {
@@ -42,17 +56,19 @@ typedef struct {
     size_t inputs[FL_MAX_NODE_INPUTS], input_count; /* indices of nodes */
     size_t readers;                                 /* how many inputs name this node */
     fl_shape shape;                                 /* of its output */
-    size_t first_tensor, tensor_count;              /* in the layout: weight, then bias */
+    size_t first_tensor, tensor_count;              /* in the layout: weights, then biases */
 } fl_node;
 
 struct fl_graph {
+    fl_sample_kind sample_kind;
     fl_node *nodes;
     size_t count;
     fl_layout layout;
 };
 
-/* A graph of one node, named "input". */
+/* A graph of one node, named "input", which is an image of this shape, or a click. */
 fl_status fl_graph_new(fl_shape input, fl_graph **graph, fl_error *error);
+fl_status fl_graph_new_for_sessions(fl_graph **graph, fl_error *error);
 
 /* Adds a node that reads the named nodes. After a failure the graph can only be freed. */
 fl_status fl_graph_add(fl_graph *graph, const char *name, fl_layer layer, const char *const *inputs,
@@ -60,6 +76,9 @@ fl_status fl_graph_add(fl_graph *graph, const char *name, fl_layer layer, const 
 
 /* Adds a node that reads the last one. */
 fl_status fl_graph_append(fl_graph *graph, const char *name, fl_layer layer, fl_error *error);
+
+/* The embedding of a graph for sessions is its first layer, so this is the tensor that tied scores use. */
+enum { FL_EMBEDDING_TENSOR = 0 };
 
 static inline const fl_node *fl_graph_output(const fl_graph *graph) {
     return &graph->nodes[graph->count - 1];

@@ -14,10 +14,22 @@ struct fl_network {
     const fl_backend *backend;
     fl_engine *engine;
     fl_engine_settings settings;
-    fl_optimizer_settings optimizer; /* without its name, which was only borrowed */
+    fl_optimizer_settings optimizer; /* without its name and multipliers, which were only borrowed */
     fl_rule rule;
     uint64_t steps;
+    fl_random random;
+    int64_t max_samples;
+    fl_sessions sessions;
+    fl_sampler sampler; /* its count is 0 if nothing is drawn */
 };
+
+static bool takes_sessions(const fl_network *network) {
+    return network->graph->sample_kind == FL_SAMPLE_SESSION;
+}
+
+static int64_t count_classes(const fl_network *network) {
+    return fl_shape_size(fl_graph_output(network->graph)->shape);
+}
 
 static fl_status find_backend(const char *device, const fl_backend **backend, fl_error *error) {
     int64_t ordinal;
@@ -28,6 +40,19 @@ static fl_status find_backend(const char *device, const fl_backend **backend, fl
         return FL_REJECT(error, "unknown device \"%s\"; there are auto, cpu, cuda and cuda:N", device);
     *backend = &fl_cpu_backend;
     return FL_OK;
+}
+
+static fl_status prepare_for_sessions(fl_network *network, int64_t max_clicks, fl_error *error) {
+    const fl_layer *last = &fl_graph_output(network->graph)->layer;
+    if (last->kind != FL_LAYER_SCORES)
+        return FL_REJECT(error, "a graph for sessions must end in scores");
+    if (max_clicks < 1 || max_clicks > MAX_BATCH)
+        return FL_REJECT(error, "the most clicks in a batch must be from 1 to %d, not %" PRId64, MAX_BATCH,
+                         max_clicks);
+    network->settings.max_batch = max_clicks;
+    if (network->settings.trains && last->negatives > 0)
+        FL_TRY(fl_sampler_reserve(&network->sampler, last->outputs, last->negatives, error));
+    return fl_sessions_reserve(&network->sessions, max_clicks, error);
 }
 
 static fl_status start(fl_network *network, const fl_network_settings *settings, fl_error *error) {
@@ -41,14 +66,19 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
         return FL_REJECT(error, "the batch size must be from 1 to %d, not %" PRId64, MAX_BATCH,
                          settings->max_batch);
     network->settings = (fl_engine_settings){.threads = settings->threads, .max_batch = settings->max_batch};
+    network->max_samples = settings->max_batch;
     if (settings->optimizer) {
-        FL_TRY(fl_optimizer_check(settings->optimizer, &network->rule, error));
+        FL_TRY(fl_optimizer_check(settings->optimizer, network->graph->layout.count, &network->rule, error));
         network->optimizer = *settings->optimizer;
         network->optimizer.name = NULL;
+        network->optimizer.rate_multipliers = NULL;
+        network->settings.rate_multipliers = settings->optimizer->rate_multipliers;
         network->settings.trains = true;
         network->settings.fused = settings->optimizer->clip == 0;
         network->settings.moments = fl_rule_moments(network->rule);
     }
+    if (takes_sessions(network))
+        FL_TRY(prepare_for_sessions(network, settings->max_clicks, error));
     return network->backend->create(network->graph, &network->settings, &network->engine, error);
 }
 
@@ -67,8 +97,12 @@ fl_status fl_network_new(const fl_graph *graph, const fl_network_settings *setti
 }
 
 void fl_network_free(fl_network *network) {
-    if (network && network->engine)
+    if (!network)
+        return;
+    if (network->engine)
         network->backend->destroy(network->engine);
+    fl_sessions_free(&network->sessions);
+    fl_sampler_free(&network->sampler);
     free(network);
 }
 
@@ -114,23 +148,50 @@ fl_status fl_network_get_state(fl_network *network, void *state, fl_error *error
     return FL_OK;
 }
 
-static fl_status check_size(const fl_network *network, const fl_batch *batch, fl_error *error) {
-    if (batch->size < 1 || batch->size > network->settings.max_batch)
-        return FL_REJECT(error, "a batch must have 1 to %" PRId64 " samples, not %" PRId64,
-                         network->settings.max_batch, batch->size);
+void fl_network_seed(fl_network *network, fl_random random) {
+    network->random = random;
+}
+
+fl_status fl_network_set_frequencies(fl_network *network, const uint32_t *counts, fl_error *error) {
+    (void)error;
+    if (network->sampler.count > 0)
+        fl_sampler_set_frequencies(&network->sampler, counts);
     return FL_OK;
 }
 
-fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_error *error) {
-    FL_TRY(check_size(network, batch, error));
+static fl_status check_images(const fl_batch *batch, bool predicting, int64_t classes, fl_error *error) {
+    if (!batch->inputs)
+        return FL_REJECT(error, "the model takes images, and the batch has none");
+    if (predicting)
+        return FL_OK;
     if (!batch->labels)
         return FL_REJECT(error, "the batch has no labels");
-    const int64_t classes = fl_shape_size(fl_graph_output(network->graph)->shape);
     for (int64_t i = 0; i < batch->size; i++)
         if (batch->labels[i] < 0 || batch->labels[i] >= classes)
             return FL_REJECT(error, "label %" PRId32 " is outside the model's classes, 0 to %" PRId64,
                              batch->labels[i], classes - 1);
-    return network->backend->forward(network->engine, batch, error);
+    return FL_OK;
+}
+
+/* Checks the pass's batch, and packs it if it holds sessions. */
+static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error) {
+    const fl_batch *batch = pass->batch;
+    const bool predicting = pass->purpose == FL_TO_PREDICT;
+    if (batch->size < 1 || batch->size > network->max_samples)
+        return FL_REJECT(error, "a batch must have 1 to %" PRId64 " samples, not %" PRId64,
+                         network->max_samples, batch->size);
+    if (!takes_sessions(network))
+        return check_images(batch, predicting, count_classes(network), error);
+    FL_TRY(fl_sessions_check(batch, predicting, network->settings.max_batch, count_classes(network), error));
+    fl_sessions_pack(&network->sessions, batch, predicting);
+    pass->sessions = &network->sessions;
+    return FL_OK;
+}
+
+fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_error *error) {
+    fl_batch_pass pass = {.purpose = FL_TO_EVALUATE, .batch = batch};
+    FL_TRY(admit(network, &pass, error));
+    return network->backend->forward(network->engine, &pass, error);
 }
 
 fl_status fl_network_train(fl_network *network, const fl_batch *batch, double learning_rate,
@@ -138,7 +199,16 @@ fl_status fl_network_train(fl_network *network, const fl_batch *batch, double le
     const fl_backend *backend = network->backend;
     if (!network->settings.trains)
         return FL_REJECT(error, "this network was made without an optimiser");
-    FL_TRY(fl_network_evaluate(network, batch, error));
+    fl_batch_pass pass = {.purpose = FL_TO_TRAIN, .batch = batch};
+    FL_TRY(admit(network, &pass, error));
+    if (pass.sessions && pass.sessions->query_count == 0)
+        return FL_OK;
+    pass.dropout_key = fl_random_next(&network->random);
+    if (network->sampler.count > 0) {
+        fl_sampler_draw(&network->sampler, &network->random);
+        pass.negatives = &network->sampler;
+    }
+    FL_TRY(backend->forward(network->engine, &pass, error));
     const fl_update update =
         fl_optimizer_step(&network->optimizer, network->rule, learning_rate, ++network->steps);
     if (network->settings.fused)
@@ -149,10 +219,9 @@ fl_status fl_network_train(fl_network *network, const fl_batch *batch, double le
 }
 
 fl_status fl_network_predict(fl_network *network, const fl_batch *batch, float *logits, fl_error *error) {
-    FL_TRY(check_size(network, batch, error));
-    const fl_batch unlabelled = {.size = batch->size, .inputs = batch->inputs};
-    FL_TRY(network->backend->forward(network->engine, &unlabelled, error));
-    return network->backend->read_logits(network->engine, logits, error);
+    fl_batch_pass pass = {.purpose = FL_TO_PREDICT, .batch = batch, .logits = logits};
+    FL_TRY(admit(network, &pass, error));
+    return network->backend->forward(network->engine, &pass, error);
 }
 
 fl_status fl_network_take_totals(fl_network *network, fl_totals *totals, fl_error *error) {

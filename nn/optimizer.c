@@ -11,7 +11,10 @@ static fl_status check_range(const char *name, double value, double limit, fl_er
     return FL_REJECT(error, "the optimiser's %s must be at least 0 and below %g, not %g", name, limit, value);
 }
 
-fl_status fl_optimizer_check(const fl_optimizer_settings *settings, fl_rule *rule, fl_error *error) {
+fl_status fl_optimizer_check(const fl_optimizer_settings *settings, size_t tensors, fl_rule *rule,
+                             fl_error *error) {
+    for (size_t i = 0; settings->rate_multipliers && i < tensors; i++)
+        FL_TRY(check_range("rate multiplier", settings->rate_multipliers[i], INFINITY, error));
     FL_TRY(check_range("weight_decay", settings->weight_decay, INFINITY, error));
     FL_TRY(check_range("clip", settings->clip, INFINITY, error));
     if (strcmp(settings->name, "sgd") == 0) {
@@ -24,11 +27,16 @@ fl_status fl_optimizer_check(const fl_optimizer_settings *settings, fl_rule *rul
         FL_TRY(check_range("beta2", settings->beta2, 1, error));
         return check_range("epsilon", settings->epsilon, INFINITY, error);
     }
-    return FL_REJECT(error, "unknown optimiser \"%s\"; there are sgd and adam", settings->name);
+    if (strcmp(settings->name, "adagrad") == 0) {
+        *rule = FL_RULE_ADAGRAD;
+        return check_range("epsilon", settings->epsilon, INFINITY, error);
+    }
+    return FL_REJECT(error, "unknown optimiser \"%s\"; there are sgd, adam and adagrad", settings->name);
 }
 
 int fl_rule_moments(fl_rule rule) {
-    static const int moments[] = {[FL_RULE_SGD] = 0, [FL_RULE_MOMENTUM] = 1, [FL_RULE_ADAM] = 2};
+    static const int moments[] = {
+        [FL_RULE_SGD] = 0, [FL_RULE_MOMENTUM] = 1, [FL_RULE_ADAGRAD] = 1, [FL_RULE_ADAM] = 2};
     return moments[rule];
 }
 
@@ -36,6 +44,7 @@ fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule,
                             uint64_t step) {
     fl_update update = {.rule = rule, .rate = (float)learning_rate};
     update.weight_decay = (float)settings->weight_decay;
+    update.epsilon = (float)settings->epsilon;
     if (rule == FL_RULE_MOMENTUM)
         update.beta1 = (float)settings->momentum;
     if (rule == FL_RULE_ADAM) {
@@ -44,7 +53,6 @@ fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule,
         update.gain1 = (float)(1 - settings->beta1);
         update.gain2 = (float)(1 - settings->beta2);
         update.correction = (float)(1 / sqrt(1 - pow(settings->beta2, (double)step)));
-        update.epsilon = (float)settings->epsilon;
     }
     return update;
 }

@@ -10,6 +10,7 @@ enum { FL_MAX_MOMENTS = 2 };
 typedef enum {
     FL_RULE_SGD,      /* w -= rate * g */
     FL_RULE_MOMENTUM, /* m = beta1 * m + g;  w -= rate * m */
+    FL_RULE_ADAGRAD,  /* m += g * g;  w -= rate * g / (sqrt(m) + epsilon) */
     FL_RULE_ADAM      /* m += gain1 * (g - m);  v = beta2 * v + gain2 * g * g;
                        * w -= rate * m / (sqrt(v) * correction + epsilon) */
 } fl_rule;
@@ -20,8 +21,9 @@ typedef struct {
     float beta1, beta2, gain1, gain2, correction, epsilon;
 } fl_update;
 
-/* Checks the settings, and finds their rule. */
-fl_status fl_optimizer_check(const fl_optimizer_settings *settings, fl_rule *rule, fl_error *error);
+/* Checks the settings for a model of so many tensors, and finds their rule. */
+fl_status fl_optimizer_check(const fl_optimizer_settings *settings, size_t tensors, fl_rule *rule,
+                             fl_error *error);
 
 /* How many values the rule keeps for each weight. */
 int fl_rule_moments(fl_rule rule);

@@ -2,13 +2,10 @@
 #include "base/text.h"
 #include "nn/cpu/engine.h"
 #include "nn/cpu/float_mode.h"
+#include "nn/cpu/gradient.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A pass over one weight in memory takes about as long as this many multiply-adds in registers. */
-enum { SWEEP_COST = 16 };
 
 static void destroy(fl_engine *engine) {
     for (size_t i = 0; i < engine->operation_count; i++)
@@ -67,60 +64,52 @@ static fl_status finish(const fl_engine *engine, fl_float_mode mode, fl_error *e
     return engine->failed ? FL_FAIL(error, "%s", engine->error.message) : FL_OK;
 }
 
-static const fl_activation *logits_of(const fl_engine *engine) {
-    return &engine->activations[engine->graph->count - 1];
+static void run_operations(fl_engine *engine) {
+    for (size_t i = 0; i < engine->operation_count; i++)
+        engine->operations[i].type->forward(&engine->operations[i]);
 }
 
-static fl_status forward(fl_engine *engine, const fl_batch *batch, fl_error *error) {
-    const fl_float_mode mode = fl_float_mode_enter();
+static void forward_images(fl_engine *engine, const fl_batch_pass *pass) {
+    const fl_batch *batch = pass->batch;
     const fl_activation *input = &engine->activations[0];
+    const fl_activation *output = &engine->activations[engine->graph->count - 1];
     engine->batch = batch->size;
     for (int64_t i = 0; i < batch->size; i++)
         memcpy(input->values + i * input->stride, batch->inputs + i * input->size,
                fl_float_bytes(input->size));
-    for (size_t i = 0; i < engine->operation_count; i++)
-        engine->operations[i].type->forward(&engine->operations[i]);
-    if (batch->labels)
-        fl_cross_entropy(logits_of(engine), batch, &engine->totals);
-    return finish(engine, mode, error);
+    run_operations(engine);
+    if (pass->purpose != FL_TO_PREDICT)
+        fl_cross_entropy(output, batch, &engine->totals);
+    for (int64_t i = 0; pass->purpose == FL_TO_PREDICT && i < batch->size; i++)
+        memcpy(pass->logits + i * output->size, output->values + i * output->stride,
+               fl_float_bytes(output->size));
 }
 
-/* A pass over one parameter. */
-typedef struct {
-    const fl_cpu_path *path;
-    fl_parameter *parameter;
-    const fl_update *update;
-    float scale;
-} sweep;
-
-/* Runs the task on every parameter that has a gradient buffer. */
-static void sweep_parameters(fl_engine *engine, fl_task task, sweep job) {
-    job.path = engine->path;
-    for (size_t i = 0; i < engine->graph->layout.count; i++) {
-        job.parameter = &engine->parameters[i];
-        if (job.parameter->gradient)
-            fl_team_run(engine->team, fl_team_parts(engine->team, job.parameter->size, SWEEP_COST), task,
-                        &job);
+/* The embedding reads the pass's items, and the scores find their own loss. */
+static void forward_sessions(fl_engine *engine, const fl_batch_pass *pass) {
+    engine->batch = pass->sessions->rows;
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        fl_parameter_forget_touches(&engine->parameters[i]);
+    run_operations(engine);
+    if (pass->purpose == FL_TO_EVALUATE) {
+        engine->totals.samples += pass->sessions->unknown_targets;
+        engine->totals.unknown += pass->sessions->unknown_targets;
     }
 }
 
-static void update_part(void *context, fl_part part) {
-    const sweep *job = context;
-    const fl_range range = fl_part_range(part, job->parameter->size, FL_LINE);
-    job->path->update(job->update, job->parameter, range.begin, job->parameter->gradient + range.begin,
-                      range.end - range.begin);
-}
-
-static void scale_part(void *context, fl_part part) {
-    const sweep job = *(const sweep *)context;
-    const fl_range range = fl_part_range(part, job.parameter->size, FL_LINE);
-    for (int64_t i = range.begin; i < range.end; i++)
-        job.parameter->gradient[i] *= job.scale;
+static fl_status forward(fl_engine *engine, const fl_batch_pass *pass, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    engine->pass = pass;
+    if (pass->sessions)
+        forward_sessions(engine, pass);
+    else
+        forward_images(engine, pass);
+    return finish(engine, mode, error);
 }
 
 static fl_status apply_update(fl_engine *engine, const fl_update *update, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
-    sweep_parameters(engine, update_part, (sweep){.update = update});
+    fl_gradient_apply(engine, update);
     engine->weights_version++;
     return finish(engine, mode, error);
 }
@@ -129,7 +118,7 @@ static fl_status backward(fl_engine *engine, const fl_update *update, fl_error *
     const fl_float_mode mode = fl_float_mode_enter();
     engine->fused_update = update;
     for (size_t i = engine->operation_count; i-- > 0;)
-        if (engine->operations[i].output->gradient)
+        if (engine->operations[i].weight || engine->operations[i].input->gradient)
             engine->operations[i].type->backward(&engine->operations[i]);
     engine->fused_update = NULL;
     FL_TRY(finish(engine, mode, error));
@@ -139,21 +128,10 @@ static fl_status backward(fl_engine *engine, const fl_update *update, fl_error *
 /* As torch.nn.utils.clip_grad_norm_. A norm of NaN spreads to every weight. */
 static fl_status clip(fl_engine *engine, double max_norm, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
-    double squares = 0;
-    for (size_t i = 0; i < engine->graph->layout.count; i++)
-        squares += engine->path->sum_squares(engine->parameters[i].gradient, engine->parameters[i].size);
-    const double scale = max_norm / (sqrt(squares) + 1e-6);
+    const double scale = max_norm / (fl_gradient_norm(engine) + 1e-6);
     if (!(scale >= 1))
-        sweep_parameters(engine, scale_part, (sweep){.scale = (float)scale});
+        fl_gradient_scale(engine, (float)scale);
     return finish(engine, mode, error);
-}
-
-static fl_status read_logits(fl_engine *engine, float *logits, fl_error *error) {
-    (void)error;
-    const fl_activation *output = logits_of(engine);
-    for (int64_t i = 0; i < engine->batch; i++)
-        memcpy(logits + i * output->size, output->values + i * output->stride, fl_float_bytes(output->size));
-    return FL_OK;
 }
 
 static fl_status take_totals(fl_engine *engine, fl_totals *totals, fl_error *error) {
@@ -174,6 +152,5 @@ const fl_backend fl_cpu_backend = {
     .backward = backward,
     .clip = clip,
     .update = apply_update,
-    .read_logits = read_logits,
     .take_totals = take_totals,
 };

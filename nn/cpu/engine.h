@@ -5,10 +5,11 @@
 #include "nn/cpu/parameter.h"
 #include "nn/cpu/team.h"
 
-/* A node's output for a batch. Each sample is channels x height x width, then zeros up to `stride`. */
+/* A node's output for a batch; scores have no buffers. Each row is channels x height x width, then zeros up
+ * to `stride`. */
 typedef struct {
     fl_shape shape;
-    int64_t size, stride; /* values in a sample, without and with its padding to whole cache lines */
+    int64_t size, stride; /* values in a row, without and with its padding to whole cache lines */
     float *values;
     float *gradient; /* NULL where no weights lie upstream. Its padding holds anything */
 } fl_activation;
@@ -26,7 +27,8 @@ typedef struct {
     void (*forward)(fl_operation *operation);
 
     /* Overwrites the gradients of its input and parameters, the latter's padding too, and may spoil its
-     * output's. To a parameter that has no gradient buffer it applies the engine's `fused_update`. */
+     * output's. To a parameter that has no gradient buffer it applies the engine's `fused_update`. To the
+     * gradient of a table's touched rows it adds. */
     void (*backward)(fl_operation *operation);
 
     /* Frees what lies outside the engine's memory, also after `plan` failed. May be NULL. */
@@ -39,7 +41,7 @@ struct fl_operation {
     const fl_node *nodes;
     size_t node_count;
     fl_activation *input, *output;
-    fl_parameter *weight, *bias; /* NULL if its first node has none */
+    fl_parameter *weight, *bias; /* the first of each; NULL if its first node has no tensors */
     void *state;
 };
 
@@ -70,7 +72,8 @@ struct fl_engine {
     fl_parameter *parameters;   /* by tensor */
     uint64_t weights_version;   /* grows with each change, so operations know when to repack; never 0 */
 
-    int64_t batch;                 /* samples in the current step */
+    const fl_batch_pass *pass;     /* the current one */
+    int64_t batch;                 /* its rows */
     const fl_update *fused_update; /* during a fused backward pass */
     fl_totals totals;
     bool failed; /* an operation's library reported the error below */
@@ -88,6 +91,9 @@ fl_status fl_engine_plan(fl_engine *engine, fl_error *error);
 
 /* For an operation's `plan`. Without `keep_gradient`, a fused engine gives the parameter no gradient. */
 void fl_engine_reserve(fl_engine *engine, fl_parameter *parameter, fl_packing packing, bool keep_gradient);
+
+/* The same for a matrix with a row for each item, which starts out sparse. Does nothing the second time. */
+void fl_engine_reserve_table(fl_engine *engine, fl_parameter *table);
 
 /* Reserves the operation's weight and bias, if it has them, in PyTorch's layout. Serves as a `plan`. */
 fl_status fl_operation_plan_plain(fl_operation *operation, fl_error *error);

@@ -47,3 +47,18 @@ void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *valu
         copy_row(packing, (char *)values + plain_row_offset(parameter, row), (const char *)packed, false);
     }
 }
+
+void fl_parameter_touch(fl_parameter *table, int32_t row) {
+    fl_row_set *touched = &table->touched;
+    if (touched->has[row])
+        return;
+    touched->has[row] = true;
+    touched->rows[touched->count++] = row;
+    memset(fl_parameter_row_gradient(table, row), 0, fl_float_bytes(table->packing.span));
+}
+
+void fl_parameter_forget_touches(fl_parameter *parameter) {
+    fl_row_set *touched = &parameter->touched;
+    while (touched->count > 0)
+        touched->has[touched->rows[--touched->count]] = false;
+}

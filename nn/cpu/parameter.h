@@ -11,13 +11,39 @@ typedef struct {
     int64_t rows, channels, kernel, span;
 } fl_packing;
 
+/* The rows of a table that the current step has touched. */
+typedef struct {
+    int32_t *rows; /* in the order of their first touch */
+    bool *has;     /* by row */
+    int64_t count;
+} fl_row_set;
+
 typedef struct {
     const fl_tensor *tensor;
     fl_packing packing;
     int64_t size; /* of each buffer: whole cache lines */
     float *planes[FL_PLANE_COUNT];
     float *gradient; /* NULL if nothing trains, or if its operation applies the update itself */
+    float rate_multiplier;
+    fl_row_set touched; /* only in a table that trains */
+    bool sparse;        /* only the touched rows have a gradient to clip and apply */
 } fl_parameter;
+
+static inline float fl_parameter_rate(const fl_parameter *parameter, const fl_update *update) {
+    return update->rate * parameter->rate_multiplier;
+}
+
+static inline const float *fl_parameter_row(const fl_parameter *table, int64_t row) {
+    return table->planes[FL_WEIGHTS] + row * table->packing.span;
+}
+
+static inline float *fl_parameter_row_gradient(const fl_parameter *table, int64_t row) {
+    return table->gradient + row * table->packing.span;
+}
+
+/* Zeroes the row's gradient if this is its first touch. A step touches rows before it adds to any. */
+void fl_parameter_touch(fl_parameter *table, int32_t row);
+void fl_parameter_forget_touches(fl_parameter *parameter);
 
 /* The packing that changes nothing. */
 static inline fl_packing fl_packing_plain(const fl_tensor *tensor) {

@@ -26,6 +26,8 @@ static fl_activation *reserve_activation(fl_engine *engine, size_t node, bool ha
     activation->shape = engine->graph->nodes[node].shape;
     activation->size = fl_shape_size(activation->shape);
     activation->stride = fl_round_up(activation->size, FL_LINE);
+    if (engine->graph->nodes[node].layer.kind == FL_LAYER_SCORES)
+        return activation;
     const int64_t count = engine->settings.max_batch * activation->stride;
     activation->values = fl_memory_floats(&engine->memory, count);
     if (has_gradient)
@@ -40,6 +42,18 @@ void fl_engine_reserve(fl_engine *engine, fl_parameter *parameter, fl_packing pa
         parameter->planes[plane] = fl_memory_floats(&engine->memory, parameter->size);
     if (engine->settings.trains && (keep_gradient || !engine->settings.fused))
         parameter->gradient = fl_memory_floats(&engine->memory, parameter->size);
+}
+
+void fl_engine_reserve_table(fl_engine *engine, fl_parameter *table) {
+    const int64_t rows = table->tensor->shape[0], columns = table->tensor->shape[1];
+    if (table->size > 0)
+        return;
+    fl_engine_reserve(engine, table, (fl_packing){rows, columns, 1, fl_round_up(columns, FL_LINE)}, true);
+    table->sparse = true;
+    if (engine->settings.trains) {
+        table->touched.rows = fl_memory_reserve(&engine->memory, rows, sizeof(int32_t));
+        table->touched.has = fl_memory_reserve(&engine->memory, rows, sizeof(bool));
+    }
 }
 
 fl_status fl_operation_plan_plain(fl_operation *operation, fl_error *error) {
@@ -59,8 +73,8 @@ static fl_status plan_operation(fl_engine *engine, fl_operation *operation, size
     if (!match(operation, engine->path->operations, length) && !match(operation, fl_plain_operations, length))
         return FL_REJECT(error, "layer %s: the CPU back end cannot compute it", node->name);
     if (node->tensor_count > 0) {
-        operation->weight = &engine->parameters[node->first_tensor];
-        operation->bias = operation->weight + 1;
+        operation->weight = &engine->parameters[node->layer.tied ? FL_EMBEDDING_TENSOR : node->first_tensor];
+        operation->bias = &engine->parameters[node->first_tensor + node->tensor_count / 2];
     }
     operation->input = &engine->activations[node->inputs[0]];
     const bool has_gradient = engine->settings.trains && (operation->weight || operation->input->gradient);
@@ -84,8 +98,11 @@ fl_status fl_engine_plan(fl_engine *engine, fl_error *error) {
     engine->parameters = fl_memory_reserve(memory, (int64_t)graph->layout.count, sizeof(fl_parameter));
     if (memory->failed)
         return FL_NO_MEMORY(error);
-    for (size_t i = 0; i < graph->layout.count; i++)
+    const double *multipliers = engine->settings.rate_multipliers;
+    for (size_t i = 0; i < graph->layout.count; i++) {
         engine->parameters[i].tensor = &graph->layout.tensors[i];
+        engine->parameters[i].rate_multiplier = multipliers ? (float)multipliers[i] : 1;
+    }
 
     reserve_activation(engine, 0, false);
     for (size_t first = 1; first < graph->count;) {

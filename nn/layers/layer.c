@@ -23,20 +23,29 @@ fl_status fl_layer_slide_window(fl_node *node, fl_shape input, fl_error *error) 
     return FL_OK;
 }
 
-fl_status fl_layer_add_weight_and_bias(const fl_node *node, int rank, const int64_t *shape, fl_layout *layout,
-                                       fl_error *error) {
-    if (shape[0] < 1)
+fl_status fl_layer_add_tensor(const fl_node *node, const char *suffix, int rank, const int64_t *shape,
+                              fl_layout *layout, fl_error *error) {
+    if (node->layer.outputs < 1)
         return FL_REJECT(error, "it needs at least one output");
     char name[FL_MAX_TENSOR_NAME + 1];
-    fl_format(name, sizeof name, "%s.weight", node->name);
-    FL_TRY(fl_layout_add(layout, name, rank, shape, error));
-    fl_format(name, sizeof name, "%s.bias", node->name);
-    return fl_layout_add(layout, name, 1, shape, error);
+    fl_format(name, sizeof name, "%s.%s", node->name, suffix);
+    return fl_layout_add(layout, name, rank, shape, error);
 }
 
-void fl_layer_initialise_uniform(const fl_tensor *tensors, fl_random *random, float *weights) {
-    const fl_tensor *weight = &tensors[0], *bias = &tensors[1];
-    const double bound = 1 / sqrt((double)weight->size / (double)bias->size);
-    for (int64_t i = weight->offset; i < bias->offset + bias->size; i++)
+fl_status fl_layer_add_weight_and_bias(const fl_node *node, int rank, const int64_t *shape, fl_layout *layout,
+                                       fl_error *error) {
+    FL_TRY(fl_layer_add_tensor(node, "weight", rank, shape, layout, error));
+    return fl_layer_add_tensor(node, "bias", 1, shape, layout, error);
+}
+
+void fl_layer_fill_uniform(const fl_tensor *tensors, size_t count, double bound, fl_random *random,
+                           float *weights) {
+    const fl_tensor *last = &tensors[count - 1];
+    for (int64_t i = tensors->offset; i < last->offset + last->size; i++)
         weights[i] = (float)((2 * fl_random_uniform(random) - 1) * bound);
+}
+
+void fl_layer_initialise_uniform(const fl_tensor *tensors, size_t count, fl_random *random, float *weights) {
+    const double fan_in = (double)tensors->size / (double)tensors->shape[0];
+    fl_layer_fill_uniform(tensors, count, 1 / sqrt(fan_in), random, weights);
 }

@@ -7,4 +7,5 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     return fl_layer_add_weight_and_bias(node, 2, shape, layout, error);
 }
 
-const fl_layer_type fl_linear_layer = {1, declare, fl_layer_initialise_uniform};
+const fl_layer_type fl_linear_layer = {
+    .input_count = 1, .declare = declare, .initialise = fl_layer_initialise_uniform};

@@ -9,4 +9,4 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     return fl_layer_slide_window(node, inputs[0], error);
 }
 
-const fl_layer_type fl_max_pool_layer = {1, declare, NULL};
+const fl_layer_type fl_max_pool_layer = {.input_count = 1, .declare = declare};

@@ -12,11 +12,18 @@ static fl_status add_follower(fl_graph *graph, const char *owner, const char *su
 
 fl_status fl_model_add_convolution(fl_graph *graph, const char *name, int64_t channels, int64_t kernel,
                                    int64_t padding, int64_t pool, fl_error *error) {
-    const fl_layer convolution = {FL_LAYER_CONVOLUTION, channels, {kernel, 1, padding}};
+    const fl_layer convolution = {
+        .kind = FL_LAYER_CONVOLUTION, .outputs = channels, .window = {kernel, 1, padding}};
     const fl_layer max_pool = {.kind = FL_LAYER_MAX_POOL, .window = {pool, pool, 0}};
     FL_TRY(fl_graph_append(graph, name, convolution, error));
     FL_TRY(add_follower(graph, name, "relu", (fl_layer){.kind = FL_LAYER_RELU}, error));
     return pool == 1 ? FL_OK : add_follower(graph, name, "pool", max_pool, error);
+}
+
+fl_status fl_model_add_dropout(fl_graph *graph, double fraction, fl_error *error) {
+    const fl_layer dropout = {.kind = FL_LAYER_DROPOUT, .fraction = fraction};
+    return fraction == 0 ? FL_OK
+                         : add_follower(graph, fl_graph_output(graph)->name, "dropout", dropout, error);
 }
 
 fl_status fl_model_add_linear(fl_graph *graph, const char *name, int64_t features, fl_error *error) {

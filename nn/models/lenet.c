@@ -3,17 +3,19 @@
 
 enum { CHANNELS1, CHANNELS2, KERNEL, POOL };
 
-static fl_status build(fl_graph *graph, const int64_t *sizes, int64_t classes, fl_error *error) {
-    FL_TRY(fl_model_add_convolution(graph, "conv1", sizes[CHANNELS1], sizes[KERNEL], 0, sizes[POOL], error));
-    FL_TRY(fl_model_add_convolution(graph, "conv2", sizes[CHANNELS2], sizes[KERNEL], 0, sizes[POOL], error));
+static fl_status build(fl_graph *graph, const fl_model_value *values, int64_t classes, fl_error *error) {
+    FL_TRY(fl_model_add_convolution(graph, "conv1", values[CHANNELS1].whole, values[KERNEL].whole, 0,
+                                    values[POOL].whole, error));
+    FL_TRY(fl_model_add_convolution(graph, "conv2", values[CHANNELS2].whole, values[KERNEL].whole, 0,
+                                    values[POOL].whole, error));
     return fl_model_add_linear(graph, "fc1", classes, error);
 }
 
 const fl_model_type fl_lenet_model = {
     .name = "lenet",
-    .options = {[CHANNELS1] = {"channels1", 20, 4096},
-                [CHANNELS2] = {"channels2", 50, 4096},
-                [KERNEL] = {"kernel", 5, 15},
-                [POOL] = {"pool", 2, 8}},
+    .options = {[CHANNELS1] = {"channels1", FL_RANGE_SIZE, 20, 4096},
+                [CHANNELS2] = {"channels2", FL_RANGE_SIZE, 50, 4096},
+                [KERNEL] = {"kernel", FL_RANGE_SIZE, 5, 15},
+                [POOL] = {"pool", FL_RANGE_SIZE, 2, 8}},
     .build = build,
 };

@@ -1,8 +1,8 @@
 /* Multinomial logistic regression. */
 #include "nn/models/models.h"
 
-static fl_status build(fl_graph *graph, const int64_t *sizes, int64_t classes, fl_error *error) {
-    (void)sizes;
+static fl_status build(fl_graph *graph, const fl_model_value *values, int64_t classes, fl_error *error) {
+    (void)values;
     return fl_model_add_linear(graph, "fc1", classes, error);
 }
 

@@ -1,10 +1,10 @@
 /* Lets the Python tests run nn/ in a process of its own, so that it may be built with sanitizers.
  *
- *   nn_driver train JSON      stdin:  the weights; then each batch's inputs and labels
- *                             stdout: a line of JSON with the layout; for each batch its logits, then the
- * loss and correct count of its step as doubles; the weights; the state nn_driver schedule JSON   stdout: the
- * factor of each round, a line each
- */
+ * `nn_driver train JSON` reads the weights, for sessions the items' frequencies, and then the batches: inputs
+ * and labels, or lengths and items. It writes a line of JSON with the layout; for each batch its logits, for
+ * sessions the totals of an evaluation, and the totals of its step; then the weights and the state.
+ *
+ * `nn_driver schedule JSON` writes the factor of each round, a line each. */
 #include "base/json.h"
 #include "base/log.h"
 #include "nn/graph.h"
@@ -36,11 +36,11 @@ static fl_status build_layers(const json_t *layers, fl_shape shape, fl_graph **g
     FL_TRY(fl_graph_new(shape, graph, error));
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *given = json_array_get(layers, i);
-        fl_layer layer = {FL_LAYER_INPUT,
-                          integer(given, "outputs"),
-                          {integer(given, "kernel"), integer(given, "stride"), integer(given, "padding")}};
+        fl_layer layer = {
+            .outputs = integer(given, "outputs"),
+            .window = {integer(given, "kernel"), integer(given, "stride"), integer(given, "padding")}};
         for (int kind = FL_LAYER_INPUT + 1; kind < FL_LAYER_COUNT; kind++)
-            if (strcmp(kinds[kind], text(given, "kind")) == 0)
+            if (kinds[kind] && strcmp(kinds[kind], text(given, "kind")) == 0)
                 layer.kind = kind;
         FL_TRY(fl_graph_append(*graph, text(given, "name"), layer, error));
     }
@@ -69,27 +69,56 @@ static fl_status receive(void *values, int64_t count, fl_error *error) {
                                                                    : FL_REJECT(error, "stdin is short");
 }
 
-/* `room` can hold the weights, the state, or a batch with its logits. */
+static fl_status receive_batch(const fl_graph *graph, float *room, fl_batch *batch, fl_error *error) {
+    int32_t *integers = (int32_t *)room;
+    if (graph->sample_kind == FL_SAMPLE_IMAGE) {
+        const int64_t values = batch->size * fl_shape_size(graph->nodes[0].shape);
+        batch->inputs = room;
+        batch->labels = integers + values;
+        return receive(room, values + batch->size, error);
+    }
+    FL_TRY(receive(integers, batch->size, error));
+    int64_t clicks = 0;
+    for (int64_t i = 0; i < batch->size; i++)
+        clicks += integers[i];
+    batch->lengths = integers;
+    batch->items = integers + batch->size;
+    return receive(integers + batch->size, clicks, error);
+}
+
+static fl_status send_totals(fl_network *network, fl_error *error) {
+    fl_totals totals;
+    FL_TRY(fl_network_take_totals(network, &totals, error));
+    const double values[] = {totals.loss, (double)totals.correct, (double)totals.samples,
+                             totals.reciprocal_ranks, (double)totals.unknown};
+    fwrite(values, sizeof values, 1, stdout);
+    return FL_OK;
+}
+
+/* `room` can hold the weights, the state, or a batch. */
 static fl_status exchange(const json_t *job, const fl_graph *graph, fl_network *network, float *room,
-                          fl_error *error) {
-    const int64_t inputs = fl_shape_size(graph->nodes[0].shape);
+                          float *logits, fl_error *error) {
     const int64_t classes = fl_shape_size(fl_graph_output(graph)->shape);
     const json_t *batches = json_object_get(job, "batches");
     FL_TRY(fl_json_print(fl_layout_to_json(&graph->layout), error));
     FL_TRY(receive(room, graph->layout.size, error));
     FL_TRY(fl_network_set_weights(network, room, error));
+    fl_network_seed(network, (fl_random){(uint64_t)integer(job, "seed")});
+    if (graph->sample_kind == FL_SAMPLE_SESSION) {
+        FL_TRY(receive(room, classes, error));
+        FL_TRY(fl_network_set_frequencies(network, (const uint32_t *)room, error));
+    }
     for (size_t i = 0; i < json_array_size(batches); i++) {
-        const int64_t size = json_integer_value(json_array_get(batches, i));
-        const fl_batch batch = {
-            .size = size, .inputs = room, .labels = (const int32_t *)(room + size * inputs)};
-        float *logits = room + size * (inputs + 1);
-        fl_totals totals;
-        FL_TRY(receive(room, size * (inputs + 1), error));
+        fl_batch batch = {.size = json_integer_value(json_array_get(batches, i))};
+        FL_TRY(receive_batch(graph, room, &batch, error));
         FL_TRY(fl_network_predict(network, &batch, logits, error));
+        fwrite(logits, sizeof *logits, (size_t)(batch.size * classes), stdout);
+        if (graph->sample_kind == FL_SAMPLE_SESSION) {
+            FL_TRY(fl_network_evaluate(network, &batch, error));
+            FL_TRY(send_totals(network, error));
+        }
         FL_TRY(fl_network_train(network, &batch, number(job, "rate"), error));
-        FL_TRY(fl_network_take_totals(network, &totals, error));
-        fwrite(logits, sizeof *logits, (size_t)(size * classes), stdout);
-        fwrite((double[]){totals.loss, (double)totals.correct}, sizeof(double), 2, stdout);
+        FL_TRY(send_totals(network, error));
     }
     FL_TRY(fl_network_get_weights(network, room, error));
     fwrite(room, sizeof *room, (size_t)graph->layout.size, stdout);
@@ -99,21 +128,28 @@ static fl_status exchange(const json_t *job, const fl_graph *graph, fl_network *
 }
 
 static fl_status train(const json_t *job, const fl_graph *graph, fl_error *error) {
-    const json_t *given = json_object_get(job, "optimizer");
+    const json_t *given = json_object_get(job, "optimizer"), *listed = json_object_get(given, "multipliers");
+    double multipliers[32];
+    for (size_t i = 0; i < FL_COUNT(multipliers); i++)
+        multipliers[i] = json_number_value(json_array_get(listed, i));
+    if (listed && graph->layout.count > FL_COUNT(multipliers))
+        return FL_REJECT(error, "too many multipliers");
     const fl_optimizer_settings optimizer = {text(given, "name"),           number(given, "momentum"),
                                              number(given, "weight_decay"), number(given, "beta1"),
                                              number(given, "beta2"),        number(given, "epsilon"),
-                                             number(given, "clip"),         NULL};
+                                             number(given, "clip"),         listed ? multipliers : NULL};
     const fl_network_settings settings = {"cpu", (int)integer(job, "threads"), integer(job, "max_batch"),
-                                          &optimizer, 0};
+                                          &optimizer, integer(job, "max_clicks")};
     fl_network *network;
     FL_TRY(fl_network_new(graph, &settings, &network, error));
-    const int64_t sample =
-        fl_shape_size(graph->nodes[0].shape) + fl_shape_size(fl_graph_output(graph)->shape);
-    const int64_t floats = graph->layout.size + settings.max_batch * (sample + 1);
-    float *room = malloc((size_t)floats * sizeof *room + fl_network_state_size(network));
-    const fl_status status = room ? exchange(job, graph, network, room, error) : FL_NO_MEMORY(error);
-    free(room);
+    const int64_t scores = settings.max_batch * fl_shape_size(fl_graph_output(graph)->shape);
+    const int64_t batch =
+        settings.max_batch * (fl_shape_size(graph->nodes[0].shape) + 1) + settings.max_clicks;
+    float *logits = malloc((size_t)(scores + batch + graph->layout.size) * sizeof *logits +
+                           fl_network_state_size(network));
+    const fl_status status =
+        logits ? exchange(job, graph, network, logits + scores, logits, error) : FL_NO_MEMORY(error);
+    free(logits);
     fl_network_free(network);
     return status;
 }

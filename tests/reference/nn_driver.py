@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +22,12 @@ torch.set_num_threads(1)
 
 @dataclass
 class Outcome:
-    logits: list  # before each step
-    losses: list  # each step's sum
-    correct: list
-    weights: dict  # by name, after the last step
-    moments: list  # a dict like that for each of the optimiser's moments
+    logits: list = field(default_factory=list)  # before each step
+    evaluations: list = field(default_factory=list)  # sessions: the totals before each step
+    losses: list = field(default_factory=list)  # each step's sum
+    correct: list = field(default_factory=list)
+    weights: dict = field(default_factory=dict)  # by name, after the last step
+    moments: list = field(default_factory=list)  # a dict like that for each of the optimiser's moments
 
 
 def run_driver(verb, job, given=b"", path=""):
@@ -54,73 +55,111 @@ def random_batches(sizes, shape, classes):
     return [(torch.randn(size, *shape), torch.randint(classes, (size,))) for size in sizes]
 
 
-def train_ours(structure, model, batches, optimizer, rate, path, threads):
-    """`structure` names a built-in model or lists layers; `model` gives the weights, and must match it."""
-    sizes = [len(labels) for _, labels in batches]
-    job = dict(zip(("channels", "height", "width"), batches[0][0].shape[1:], strict=True)) | structure
-    job |= {
-        "optimizer": optimizer,
-        "rate": rate,
-        "threads": threads,
-        "batches": sizes,
-        "max_batch": max(sizes),
-    }
-    tensors = model.state_dict()
-    given = [*tensors.values(), *(part for inputs, labels in batches for part in (inputs, labels.int()))]
-    output = run_driver("train", job, b"".join(tensor.numpy().tobytes() for tensor in given), path)
-    line, rest = output.split(b"\n", 1)
-    layout = [(tensor["name"], tuple(tensor["shape"])) for tensor in json.loads(line)]
-    assert layout == [(name, tuple(tensor.shape)) for name, tensor in tensors.items()]
+class Reply:
+    """Trains in the driver, and hands out what it wrote, piece by piece. `model` gives the starting weights."""
 
-    offset = 0
+    def __init__(self, job, model, inputs, path):
+        tensors = model.state_dict()
+        given = b"".join(tensor.numpy().tobytes() for tensor in [*tensors.values(), *inputs])
+        line, self.rest = run_driver("train", job, given, path).split(b"\n", 1)
+        self.layout = [(tensor["name"], tuple(tensor["shape"])) for tensor in json.loads(line)]
+        self.offset = 0
+        assert self.layout == [(name, tuple(tensor.shape)) for name, tensor in tensors.items()]
 
-    def take(dtype, *shape):
-        nonlocal offset
-        values = np.frombuffer(rest, dtype, int(np.prod(shape)), offset)
-        offset += values.nbytes
+    def take(self, dtype, *shape):
+        values = np.frombuffer(self.rest, dtype, int(np.prod(shape)), self.offset)
+        self.offset += values.nbytes
         return values.reshape(shape).astype(np.float64)
 
-    def take_tensors():
-        return {name: take(np.float32, *shape) for name, shape in layout}
+    def take_totals(self):
+        names = ["loss", "correct", "samples", "reciprocal_ranks", "unknown"]
+        return dict(zip(names, self.take(np.float64, len(names)), strict=True))
 
+    def take_tensors(self):
+        return {name: self.take(np.float32, *shape) for name, shape in self.layout}
+
+    def take_ending(self, outcome, steps):
+        outcome.weights = self.take_tensors()
+        if self.offset < len(self.rest):
+            assert self.take(np.uint64, 1) == steps
+        while self.offset < len(self.rest):
+            outcome.moments.append(self.take_tensors())
+        return outcome
+
+
+def make_job(batches, optimizer, rate, threads):
+    sizes = [len(batch) for batch in batches]
+    return dict(optimizer=optimizer, rate=rate, threads=threads, batches=sizes, max_batch=max(sizes))
+
+
+def train_ours(structure, model, batches, optimizer, rate, path, threads):
+    """`structure` names a built-in model or lists layers; `model` gives the weights, and must match it."""
+    job = dict(zip(("channels", "height", "width"), batches[0][0].shape[1:], strict=True)) | structure
+    job |= make_job([labels for _, labels in batches], optimizer, rate, threads)
+    reply = Reply(job, model, [part for inputs, labels in batches for part in (inputs, labels.int())], path)
     classes = model(batches[0][0][:1]).numel()
-    steps = [(take(np.float32, size, classes), *take(np.float64, 2)) for size in sizes]
-    outcome = Outcome(*map(list, zip(*steps, strict=True)), weights=take_tensors(), moments=[])
-    if offset < len(rest):
-        assert take(np.uint64, 1) == len(batches)
-    while offset < len(rest):
-        outcome.moments.append(take_tensors())
-    return outcome
+    outcome = Outcome()
+    for size in job["batches"]:
+        outcome.logits.append(reply.take(np.float32, size, classes))
+        totals = reply.take_totals()
+        outcome.losses.append(totals["loss"])
+        outcome.correct.append(totals["correct"])
+    return reply.take_ending(outcome, len(batches))
+
+
+class Stepper:
+    """torch.optim, with the driver's settings."""
+
+    def __init__(self, model, optimizer, rate):
+        self.weights = dict(model.named_parameters())
+        self.clip = optimizer.get("clip")
+        multipliers = optimizer.get("multipliers", [1] * len(self.weights))
+        groups = [
+            {"params": [weight], "lr": rate * multiplier, "weight_decay": optimizer.get("weight_decay", 0)}
+            for weight, multiplier in zip(self.weights.values(), multipliers, strict=True)
+        ]
+        if optimizer["name"] == "adam":
+            betas = (optimizer["beta1"], optimizer["beta2"])
+            self.rule = torch.optim.Adam(groups, betas=betas, eps=optimizer["epsilon"])
+            self.moments = ["exp_avg", "exp_avg_sq"]
+        elif optimizer["name"] == "adagrad":
+            self.rule = torch.optim.Adagrad(groups, eps=optimizer["epsilon"])
+            self.moments = ["sum"]
+        else:
+            self.rule = torch.optim.SGD(groups, momentum=optimizer.get("momentum", 0))
+            self.moments = ["momentum_buffer"] if optimizer.get("momentum") else []
+
+    def step(self, loss):
+        self.rule.zero_grad()
+        loss.backward()
+        if self.clip:
+            nn.utils.clip_grad_norm_(self.weights.values(), self.clip)
+        self.rule.step()
+
+    def finish(self, outcome):
+        outcome.weights = {name: weight.detach().numpy() for name, weight in self.weights.items()}
+        outcome.moments = [
+            {name: self.rule.state[w][key].numpy() for name, w in self.weights.items()}
+            for key in self.moments
+        ]
+        return outcome
 
 
 def train_torch(model, batches, optimizer, rate):
     model = copy.deepcopy(model).double()
-    decay = optimizer.get("weight_decay", 0)
-    if optimizer["name"] == "adam":
-        betas = (optimizer["beta1"], optimizer["beta2"])
-        stepper = torch.optim.Adam(model.parameters(), rate, betas, optimizer["epsilon"], decay)
-        moments = ["exp_avg", "exp_avg_sq"]
-    else:
-        stepper = torch.optim.SGD(model.parameters(), rate, optimizer.get("momentum", 0), weight_decay=decay)
-        moments = ["momentum_buffer"] if optimizer.get("momentum") else []
-    outcome = Outcome([], [], [], {}, [])
+    stepper, outcome = Stepper(model, optimizer, rate), Outcome()
     for inputs, labels in batches:
-        stepper.zero_grad()
         logits = model(inputs.double()).flatten(1)
         loss = nn.functional.cross_entropy(logits, labels)
-        loss.backward()
-        if "clip" in optimizer:
-            nn.utils.clip_grad_norm_(model.parameters(), optimizer["clip"])
-        stepper.step()
+        stepper.step(loss)
         outcome.logits.append(logits.detach().numpy())
         outcome.losses.append(loss.item() * len(labels))
         outcome.correct.append(int((logits.argmax(1) == labels).sum()))
-    weights = dict(model.named_parameters())
-    outcome.weights = {name: weight.detach().numpy() for name, weight in weights.items()}
-    outcome.moments = [
-        {name: stepper.state[w][key].numpy() for name, w in weights.items()} for key in moments
-    ]
-    return outcome
+    return stepper.finish(outcome)
+
+
+def distance(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
 def assert_near(actual, expected, tolerance, what):

@@ -2,10 +2,18 @@
 
 from functools import lru_cache
 
-import numpy as np
 import pytest
 import torch
-from nn_driver import PATHS_AND_THREADS, Dense, assert_near, named, random_batches, train_ours, train_torch
+from nn_driver import (
+    PATHS_AND_THREADS,
+    Dense,
+    assert_near,
+    distance,
+    named,
+    random_batches,
+    train_ours,
+    train_torch,
+)
 from torch import nn
 
 BATCHES = [3, 2, 4, 1, 2, 3, 1, 2, 1, 2]
@@ -76,10 +84,6 @@ def prepare(model_case, optimizer_case):
     batches = random_batches(BATCHES, shape, classes)
     structure = {"model": name, "options": options, "classes": classes}
     return structure, model, batches, train_torch(model, batches, *OPTIMIZERS[optimizer_case])
-
-
-def distance(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize(

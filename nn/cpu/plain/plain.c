@@ -4,7 +4,8 @@
 #include <string.h>
 
 const fl_operation_type *const fl_plain_operations[] = {
-    &fl_plain_convolution, &fl_plain_linear, &fl_plain_max_pool, &fl_plain_relu, NULL,
+    &fl_plain_convolution, &fl_plain_linear, &fl_plain_max_pool, &fl_plain_relu, &fl_plain_dropout,
+    &fl_plain_embedding,   &fl_plain_gru,    &fl_plain_scores,   NULL,
 };
 
 void fl_plain_clear_gradients(fl_operation *operation) {
@@ -24,12 +25,15 @@ static void update_weights(const fl_update *update, fl_parameter *parameter, int
         if (update->rule == FL_RULE_MOMENTUM) {
             first[i] = update->beta1 * first[i] + step;
             step = first[i];
+        } else if (update->rule == FL_RULE_ADAGRAD) {
+            first[i] += step * step;
+            step /= sqrtf(first[i]) + update->epsilon;
         } else if (update->rule == FL_RULE_ADAM) {
             first[i] += update->gain1 * (step - first[i]);
             second[i] = update->beta2 * second[i] + update->gain2 * step * step;
             step = first[i] / (sqrtf(second[i]) * update->correction + update->epsilon);
         }
-        weights[i] -= update->rate * step;
+        weights[i] -= fl_parameter_rate(parameter, update) * step;
     }
 }
 

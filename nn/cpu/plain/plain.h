@@ -6,6 +6,7 @@
 #include "nn/cpu/engine.h"
 
 extern const fl_operation_type fl_plain_convolution, fl_plain_linear, fl_plain_max_pool, fl_plain_relu;
+extern const fl_operation_type fl_plain_dropout, fl_plain_embedding, fl_plain_gru, fl_plain_scores;
 
 /* All of those, then NULL. */
 extern const fl_operation_type *const fl_plain_operations[];

@@ -139,7 +139,7 @@ static void finish_block(const fl_operation *operation, fl_range panel, int64_t 
     } else if (updates_in_place(operation)) {
         product.c = operation->weight->planes[FL_WEIGHTS] + column;
         product.adds = true;
-        product.scale = -update->rate;
+        product.scale = -fl_parameter_rate(operation->weight, update);
         fl_multiply(&product);
     } else {
         _Alignas(fl_vector) float gradient[PANEL_ROWS * BLOCK_COLUMNS];

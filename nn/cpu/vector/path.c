@@ -12,12 +12,17 @@ FL_INLINE void update_by_rule(const fl_update update, const fl_rule rule, fl_par
                               int64_t offset, const float *gradient, int64_t count) {
     float *weights = parameter->planes[FL_WEIGHTS];
     float *first = parameter->planes[FL_FIRST_MOMENT], *second = parameter->planes[FL_SECOND_MOMENT];
+    const fl_vector descent = fl_splat(-fl_parameter_rate(parameter, &update));
     for (int64_t i = offset; i < offset + count; i += FL_LANES, gradient += FL_LANES) {
         const fl_vector weight = fl_load(weights + i);
         fl_vector step = fl_fma(fl_splat(update.weight_decay), weight, fl_load(gradient));
         if (rule == FL_RULE_MOMENTUM) {
             step = fl_fma(fl_splat(update.beta1), fl_load(first + i), step);
             fl_store(first + i, step);
+        } else if (rule == FL_RULE_ADAGRAD) {
+            const fl_vector squares = fl_fma(step, step, fl_load(first + i));
+            fl_store(first + i, squares);
+            step /= fl_sqrt(squares) + update.epsilon;
         } else if (rule == FL_RULE_ADAM) {
             const fl_vector mean =
                 fl_fma(fl_splat(update.gain1), step - fl_load(first + i), fl_load(first + i));
@@ -26,7 +31,7 @@ FL_INLINE void update_by_rule(const fl_update update, const fl_rule rule, fl_par
             fl_store(second + i, square);
             step = mean / fl_fma(fl_sqrt(square), fl_splat(update.correction), fl_splat(update.epsilon));
         }
-        fl_store(weights + i, fl_fma(fl_splat(-update.rate), step, weight));
+        fl_store(weights + i, fl_fma(descent, step, weight));
     }
 }
 
@@ -36,6 +41,8 @@ void fl_update_weights(const fl_update *update, fl_parameter *parameter, int64_t
         update_by_rule(*update, FL_RULE_SGD, parameter, offset, gradient, count);
     else if (update->rule == FL_RULE_MOMENTUM)
         update_by_rule(*update, FL_RULE_MOMENTUM, parameter, offset, gradient, count);
+    else if (update->rule == FL_RULE_ADAGRAD)
+        update_by_rule(*update, FL_RULE_ADAGRAD, parameter, offset, gradient, count);
     else
         update_by_rule(*update, FL_RULE_ADAM, parameter, offset, gradient, count);
 }
