@@ -6,8 +6,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-enum { TITLE_ROWS = 20 };
+enum { TITLE_ROWS = 20, FEWEST_NUMBERS = 10 };
 
 typedef struct {
     char separator;
@@ -15,11 +16,18 @@ typedef struct {
     size_t column;
     int64_t lone_count; /* the file's only content; or 0 */
     fl_vocabulary *items;
+    size_t numbers;                /* of the items */
+    int64_t first_line, last_line; /* of the rows below the header */
 } catalogue;
 
 static bool is_number(const char *text) {
     int64_t number = 0;
     return fl_parse_integer(text, &number);
+}
+
+static bool ends_in_id(const char *name) {
+    size_t length = strlen(name);
+    return length >= 2 && strcasecmp(name + length - 2, "id") == 0;
 }
 
 /* A lone word such as "book" may be an item, so in a single column only a name that says "id" or "item" is a
@@ -29,7 +37,7 @@ static int find_heading(const fl_row *row, const char *named) {
     int rival = 0;
     int found = named[0] && !is_number(named) ? fl_header_find(row, named) : FL_NO_COLUMN;
     int recognised = fl_header_recognise(row, FL_ITEM_COLUMN, &rival);
-    if (found == FL_NO_COLUMN && recognised != FL_NO_COLUMN && strcasestr(row->cells[recognised], "id"))
+    if (found == FL_NO_COLUMN && recognised != FL_NO_COLUMN && ends_in_id(row->cells[recognised]))
         found = recognised;
     for (size_t i = 0; i < FL_COUNT(plain) && found == FL_NO_COLUMN; i++)
         found = fl_header_find(row, plain[i]);
@@ -93,10 +101,30 @@ static fl_status add_item(void *context, const fl_row *row, fl_error *error) {
     if (!fl_row_cell(row, self->column)[0])
         return FL_REJECT(error, "the item is missing in column %zu; fill it in, or remove the row",
                          self->column + 1);
+    size_t before = fl_vocabulary_size(self->items);
     FL_TRY(fl_vocabulary_add(self->items, fl_row_cell(row, self->column), &index, error));
+    self->numbers += (size_t)index == before && is_number(fl_row_cell(row, self->column));
+    self->first_line = before == 0 ? row->line : self->first_line;
+    self->last_line = row->line;
     if (index == FL_MAX_ITEMS)
         return FL_REJECT(error, "there are more items than the limit of %d", FL_MAX_ITEMS);
     return FL_OK;
+}
+
+/* In a table of numbered items, a word in the first or last row is more of the header, or a total. */
+static fl_status check_edges(const catalogue *self, const char *path, fl_error *error) {
+    size_t size = fl_vocabulary_size(self->items);
+    if (self->separator == FL_NO_SEPARATOR || self->numbers < FEWEST_NUMBERS || self->numbers + 2 < size)
+        return FL_OK;
+    bool first = !is_number(fl_vocabulary_id(self->items, 0));
+    const char *id = fl_vocabulary_id(self->items, first ? 0 : size - 1);
+    if (is_number(id))
+        return FL_OK;
+    return FL_REJECT(error,
+                     "%s:%" PRId64
+                     ": '%s' looks like a heading or a total among numbered items; remove the row, "
+                     "or if it is an item, save the column of ids alone",
+                     path, first ? self->first_line : self->last_line, id);
 }
 
 static fl_status read_list(const char *path, const fl_columns *columns, fl_data_shape *shape,
@@ -116,6 +144,7 @@ static fl_status read_list(const char *path, const fl_columns *columns, fl_data_
         status = fl_rows_each(path, self.separator, add_item, &self, error);
         *shape = fl_sessions_shape(self.items);
         FL_TRY(status);
+        FL_TRY(check_edges(&self, path, error));
         status = fl_data_shape_check(shape, error);
     }
     if (status == FL_INVALID)

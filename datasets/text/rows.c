@@ -92,6 +92,10 @@ static fl_status feed(fl_rows *rows, const fl_line *line, int64_t first, fl_erro
     return FL_OK;
 }
 
+static bool holds_no_row(const char *text) {
+    return text[strspn(text, " \t")] == '\0' || fl_starts_with(text, "# ") || fl_starts_with(text, "```");
+}
+
 /* `*first` stays 0 at the end of the file. */
 static fl_status parse_row(fl_rows *rows, int64_t *first, fl_error *error) {
     rows->texts.size = rows->count = rows->width = 0;
@@ -102,7 +106,7 @@ static fl_status parse_row(fl_rows *rows, int64_t *first, fl_error *error) {
         FL_TRY(fl_lines_next(rows->lines, &line, error));
         if (!line.text)
             return *first == 0 ? FL_OK : unclosed(rows, *first, error);
-        if (*first == 0 && (line.text[strspn(line.text, " \t")] == '\0' || fl_starts_with(line.text, "# ")))
+        if (*first == 0 && holds_no_row(line.text))
             continue;
         if (*first == 0)
             *first = line.number;

@@ -20,8 +20,8 @@ typedef struct {
 fl_status fl_rows_open(const char *path, char separator, fl_rows **rows, fl_error *error);
 void fl_rows_close(fl_rows *rows);
 
-/* Passes over rows with nothing in them, and comments: lines that start with "# ". The row is valid until the
- * next call. */
+/* Passes over rows with nothing in them, and lines that start with "# " or with Markdown's "```". The row is
+ * valid until the next call. */
 fl_status fl_rows_next(fl_rows *rows, fl_row *row, fl_error *error);
 
 /* Calls `visit` with each row until one call fails, and puts "<path>:<line>" before that call's message. */

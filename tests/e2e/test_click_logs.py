@@ -70,6 +70,7 @@ SPELLINGS = {
     ),
     "RecSys 2015": table_text(RECSYS, None, ","),
     "RecSys 2015, shuffled": table_text(random.Random(2).sample(RECSYS, len(RECSYS)), None, ","),
+    "no header, but a title": "sep=,\nClicks of April\n" + table_text(RECSYS, None, ","),
     "no header": table_text(SHUFFLED, None),
     "no header, item first": table_text([row[::-1] for row in ROWS], None, " "),
     "a session a line": lines_text(SESSIONS),
@@ -164,6 +165,7 @@ def test_a_named_column_must_exist(tmp_path):
         (b"7,04/07/2014 10:51,2145,0", "04/07/2014"),
         (b"7,,2145,0", "time is missing"),
         (b"NULL,2014-04-07T10:51:09Z,2145,0", "session is missing"),
+        (b"7,2014-04-07T10:51:09Z,2.14537E+08,0", "rounded to 2.14537E+08"),
         (b"7,2014-04-07T10:51:09Z,,0", "item is missing"),
         (b"7,2014-04-07T10:51:09Z,caf\xe9,0", "UTF-8"),
         (b"7,2014-04-07T10:51:09Z," + b"9" * 256 + b",0", "255"),
@@ -278,6 +280,7 @@ def test_a_catalogue_gives_the_vocabulary_in_its_own_order(tmp_path, text, items
         ("9,3,5\n", "one line"),
         ("row,ref\n1,9\n2,3\n", "plainly the item"),
         ("id,title\n9,hat\n,shoe\n", ":3: the item is missing"),
+        ("id,stock\n" + "".join(f"{item},1\n" for item in range(12)) + "Total,12\n", ":14: 'Total'"),
         ("5000001\n", "5000000"),
     ],
 )

@@ -3,8 +3,10 @@
 #include "datasets/formats/sessions/dialect.h"
 #include "datasets/storage.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 typedef struct {
     int64_t time;
@@ -45,6 +47,18 @@ static fl_status end_session(click_log *log, size_t length, fl_error *error) {
     return log->lengths.failed ? FL_NO_MEMORY(error) : FL_OK;
 }
 
+/* A spreadsheet saves a long number as 2.14537E+08, and so makes one id of many. */
+static fl_status check_unrounded(const char *id, fl_error *error) {
+    if (!isdigit((unsigned char)id[0]) || (id[1] != '.' && id[1] != ','))
+        return FL_OK;
+    size_t decimals = strspn(id + 2, "0123456789");
+    int64_t exponent = 0;
+    if (!fl_starts_with(id + 2 + decimals, "E+") || !fl_parse_integer(id + 3 + decimals, &exponent) ||
+        exponent <= (int64_t)decimals)
+        return FL_OK;
+    return FL_REJECT(error, "an id has been rounded to %s; export the log again with its ids as text", id);
+}
+
 /* A session may be printed as a list: [3, 1, 4]. Flurry's own shards have spaces, and never are. */
 static void remove_brackets(const fl_row *row) {
     char *last = row->cells[row->count - 1];
@@ -64,6 +78,7 @@ static fl_status add_line(void *context, const fl_row *row, fl_error *error) {
         if (!row->cells[i][0])
             continue;
         FL_TRY(count_click(log, error));
+        FL_TRY(check_unrounded(row->cells[i], error));
         FL_TRY(fl_vocabulary_add(log->item_ids, row->cells[i], &item, error));
         fl_text_add(&log->items, &item, sizeof item);
         length++;
@@ -74,13 +89,14 @@ static fl_status add_line(void *context, const fl_row *row, fl_error *error) {
 /* Taken for an id, a mark for a missing value would join unrelated clicks. */
 static fl_status read_id(const fl_dialect *dialect, const fl_row *row, fl_column_role role, const char **id,
                          fl_error *error) {
-    static const char *const marks[] = {"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"};
+    static const char *const marks[] = {"",    "na",   "n/a",     "nan",   "null",    "none",   "<na>",
+                                        "\\n", "#n/a", "#value!", "#ref!", "#div/0!", "#name?", "#num!"};
     *id = fl_row_cell(row, (size_t)dialect->columns[role]);
     for (size_t i = 0; i < FL_COUNT(marks); i++)
-        if ((*id)[0] == marks[i][0] && strcmp(*id, marks[i]) == 0)
+        if (!isdigit((unsigned char)**id) && strcasecmp(*id, marks[i]) == 0)
             return FL_REJECT(error, "the %s is missing in column %d; fill it in, or remove the row",
                              fl_column_role_names[role], dialect->columns[role] + 1);
-    return FL_OK;
+    return check_unrounded(*id, error);
 }
 
 /* A short row will do if a cell follows the last that is needed, which shows that one to be whole. */

@@ -155,6 +155,11 @@ static fl_status take_table(const fl_table_start *table, char separator, size_t 
                             .table = true,
                             .header_line = table->header ? table->header->line : 0,
                             .width = width};
+    for (size_t i = 0; !table->header && i < FL_MIN(table->count, TITLE_ROWS); i++) {
+        if (table->rows[i].count > 1 || has_figures(&table->rows[i]) || width < 3)
+            break;
+        dialect->header_line = table->rows[i].line;
+    }
     return fl_dialect_assign_roles(table, given, dialect, error);
 }
 

@@ -13,7 +13,7 @@ enum { FL_MAX_COLUMNS = 1024 };
 typedef struct {
     char separator;
     bool table;          /* a click in each row; otherwise a session in each line, and the rest is unset */
-    int64_t header_line; /* 0 if there is none */
+    int64_t header_line; /* without a header, that of the last title above the rows; or 0 */
     size_t width;
     int columns[FL_COLUMN_ROLES];        /* from 0. Only the time may be FL_NO_COLUMN */
     int date_column;                     /* where the time column has only the time of day; or FL_NO_COLUMN */
