@@ -4,7 +4,8 @@
 
 #include "base/json.h"
 
-enum { FL_SAFETENSORS_MAX_HEADER = 32 << 20 };
+/* The same as that of the format's own library. A model card with millions of items needs it. */
+enum { FL_SAFETENSORS_MAX_HEADER = 100000000 };
 
 typedef struct fl_safetensors fl_safetensors;
 

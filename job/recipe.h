@@ -29,6 +29,9 @@ typedef struct {
         double alpha;
         int64_t seed;
         json_t *classes;
+        json_t *vocabulary; /* a path or a count */
+        json_t *columns;
+        const char *layout;
     } data;
     struct {
         int64_t trainers, per_round, min_per_round, servers;
@@ -43,6 +46,7 @@ typedef struct {
         int64_t batch_size;
         const char *optimizer;
         double lr, momentum, weight_decay, beta1, beta2, epsilon, clip;
+        json_t *lr_multipliers;
         struct {
             const char *name;
             int64_t warmup, every, length;

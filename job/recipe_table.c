@@ -13,10 +13,27 @@ static fl_status check_options(const json_t *value, fl_error *error) {
     const char *name = NULL;
     json_t *option = NULL;
     json_object_foreach((json_t *)value, name, option) {
-        if (!json_is_number(option))
-            return FL_REJECT(error, "must hold numbers, and %s is not one", name);
+        if (!json_is_number(option) && !json_is_boolean(option))
+            return FL_REJECT(error, "must hold numbers, true or false, and %s is none of those", name);
     }
     return FL_OK;
+}
+
+static fl_status check_multipliers(const json_t *value, fl_error *error) {
+    const char *name = NULL;
+    json_t *factor = NULL;
+    json_object_foreach((json_t *)value, name, factor) {
+        if (!json_is_number(factor) || json_number_value(factor) < 0 || json_number_value(factor) > 1e6)
+            return FL_REJECT(
+                error, "must map tensor names to numbers from 0 to 1e6, which it does not for %s", name);
+    }
+    return FL_OK;
+}
+
+static fl_status check_vocabulary(const json_t *value, fl_error *error) {
+    if (json_string_length(value) > 0 || json_integer_value(value) > 0)
+        return FL_OK;
+    return FL_REJECT(error, "must be a catalogue file, or a count of items");
 }
 
 static fl_status check_test(const json_t *value, fl_error *error) {
@@ -95,12 +112,12 @@ const fl_key fl_keys[] = {
     KEY(job_dir, TEXT, "runs/{name}", "Where results and state go. Any `{dotted.key}` expands", .operational = true),
 
     KEY(model.name, TEXT, "null", "A [built-in model](models.md). Required"),
-    KEY(model.options, MAPPING, "{}", "The built-in model's sizes", .check = check_options),
+    KEY(model.options, MAPPING, "{}", "The built-in model's sizes and switches", .check = check_options),
     KEY(model.weights, TEXT, "null", "A safetensors file to start from", .operational = true),
     RESERVED("model.private", "[]"),
     RESERVED("model.frozen", "[]"),
 
-    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx"),
+    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, sessions"),
     KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required", .operational = true),
     KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
     RESERVED("data.validation", "0"),
@@ -108,7 +125,9 @@ const fl_key fl_keys[] = {
     KEY(data.alpha, NUMBER, "0.5", "The Dirichlet concentration; smaller is more skewed", RANGE(1e-6, 1e6)),
     KEY(data.seed, INTEGER, "null", "Seeds the partition and the held-out samples. Null: `seed`", RANGE(0, 9e18)),
     KEY(data.classes, TREE, "null", "A count, a list of names, or a file with a name on each line. Null: what `schema.yaml` says, and at least 10", .check = check_classes),
-    RESERVED("data.vocabulary", "null"),
+    KEY(data.vocabulary, TREE, "null", "The [items of a click log](recommendation.md#the-vocabulary): a catalogue file, or a count. Null: what `schema.yaml` says. Its content is part of the job's identity", .check = check_vocabulary, .operational = true),
+    KEY(data.columns, MAPPING, "{}", "A click table's `session`, `item` and `time` columns, each by name or by number from 1. Those left out are worked out"),
+    KEY(data.layout, TEXT, "auto", "`lines` says that each line of a click log is a session", .choices = "auto, lines"),
     RESERVED("data.label", "null"),
 
     KEY(federation.trainers, INTEGER, "4", "Trainers, with ids from 0", RANGE(1, FL_MAX_TRAINERS)),
@@ -129,13 +148,14 @@ const fl_key fl_keys[] = {
     KEY(local.epochs, INTEGER, "1", "Passes over the shard in each round", RANGE(0, 1e6)),
     KEY(local.steps, INTEGER, "null", "Or this many batches, going on through the shard from round to round. Setting one clears the other", RANGE(0, 1e9)),
     KEY(local.batch_size, INTEGER, "64", "Samples in a step; an epoch's last batch may be smaller", RANGE(1, 1 << 20)),
-    KEY(local.optimizer, TEXT, "sgd", "The update rule, as in `torch.optim`", .choices = "sgd, adam"),
+    KEY(local.optimizer, TEXT, "sgd", "The update rule, as in `torch.optim`", .choices = "sgd, adam, adagrad"),
     KEY(local.lr, NUMBER, "0.05", "The learning rate", RANGE(0, 1e38)),
+    KEY(local.lr_multipliers, MAPPING, "{}", "What `lr` is multiplied by, for tensors named with or without wildcards: `{\"*.bias\": 2}`. The longest pattern that matches wins", .check = check_multipliers),
     KEY(local.momentum, NUMBER, "0", "Momentum", RANGE(0, 1), ONLY("local.optimizer", "sgd")),
     KEY(local.weight_decay, NUMBER, "0", "An L2 term added to the gradient", RANGE(0, 1e6)),
     KEY(local.beta1, NUMBER, "0.9", "Decay of the gradient's mean", RANGE(0, 0.999999), ONLY("local.optimizer", "adam")),
     KEY(local.beta2, NUMBER, "0.999", "Decay of the gradient's mean square", RANGE(0, 0.999999), ONLY("local.optimizer", "adam")),
-    KEY(local.epsilon, NUMBER, "1e-8", "Added to the denominator", RANGE(1e-30, 1), ONLY("local.optimizer", "adam")),
+    KEY(local.epsilon, NUMBER, "1e-8", "Added to the denominator", RANGE(1e-30, 1), ONLY("local.optimizer", "adam, adagrad")),
     KEY(local.clip, NUMBER, "null", "The largest norm of a step's gradient", RANGE(1e-12, 1e12)),
     KEY(local.schedule.name, TEXT, "constant", "How the learning rate changes from round to round", .choices = "constant, step, exponential, cosine"),
     KEY(local.schedule.warmup, INTEGER, "0", "Rounds over which the rate first rises", RANGE(0, 1e9)),

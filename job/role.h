@@ -14,7 +14,7 @@
 #define FL_ROLE_FILE "role.json"
 #define FL_ROLE_RECIPE_FILE "recipe.yaml"
 #define FL_ROLE_WEIGHTS_FILE "weights.safetensors"
-enum { FL_ROLE_FORMAT = 1, FL_ROLE_MAX_BYTES = 32 << 20 };
+enum { FL_ROLE_FORMAT = 1, FL_ROLE_MAX_BYTES = 160 << 20 /* room for the largest vocabulary */ };
 
 typedef struct {
     fl_job job;

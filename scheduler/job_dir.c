@@ -59,11 +59,12 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
 /* Higher is better. */
 static double score(const json_t *line) {
     const json_t *test = json_object_get(line, "test");
-    const json_t *accuracy = json_object_get(test, "accuracy");
+    static const char *const leading[] = {"accuracy", "recall_at_20"};
+    for (size_t i = 0; i < FL_COUNT(leading); i++)
+        if (json_is_number(json_object_get(test, leading[i])))
+            return json_number_value(json_object_get(test, leading[i]));
     const json_t *loss = json_object_get(test, "loss");
-    return json_is_number(accuracy) ? json_number_value(accuracy)
-           : json_is_number(loss)   ? -json_number_value(loss)
-                                    : -FL_NEVER;
+    return json_is_number(loss) ? -json_number_value(loss) : -FL_NEVER;
 }
 
 static json_t *brief(const json_t *line) {

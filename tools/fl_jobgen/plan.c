@@ -1,8 +1,9 @@
 #include "tools/fl_jobgen/plan.h"
 
 #include "base/safetensors.h"
-#include "datasets/schema.h"
+#include "tools/fl_jobgen/data_plan.h"
 #include "trainer/learner/card.h"
+#include "trainer/learner/rates.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -15,35 +16,6 @@ fl_status fl_job_read(fl_job *job, const char *source, fl_words assignments, fl_
     FL_TRY(fl_recipe_open(&job->recipe, source, error));
     for (size_t i = 0; i < assignments.count; i++)
         FL_TRY(fl_recipe_set(&job->recipe, assignments.items[i], error));
-    return FL_OK;
-}
-
-/* The schema lies beside the shards, or in a folder that is taken whole. Without one, the data is as MNIST's.
- */
-static fl_status read_shape(const fl_recipe *recipe, fl_data_shape *shape, fl_error *error) {
-    *shape = (fl_data_shape){.channels = 1, .height = 28, .width = 28, .classes = 10};
-    const char *mark = strstr(recipe->data.path, "{id}");
-    fl_path first;
-    fl_path path;
-    FL_TRY(fl_path_format(&first, error, "%.*s%s", mark ? (int)(mark - recipe->data.path) : PATH_MAX,
-                          recipe->data.path, mark ? "0" : ""));
-    FL_TRY(fl_recipe_expand_id(&path, first.text, 0, error));
-    if (mark)
-        fl_path_parent(&path, path.text);
-    FL_TRY(fl_path_join(&path, path.text, FL_SCHEMA_FILE, error));
-    if (!fl_exists(path.text))
-        return FL_OK;
-    fl_schema schema;
-    FL_TRY(fl_schema_read(path.text, &schema, error));
-    if (mark && schema.nodes > 0 && schema.nodes != recipe->federation.trainers) {
-        fl_error_set(error,
-                     "federation.trainers is %" PRId64 ", but %s says that the data is split for %" PRId64
-                     "; change it, or run fl_data split again",
-                     recipe->federation.trainers, path.text, schema.nodes);
-        return fl_recipe_blame(recipe, "federation.trainers", error);
-    }
-    schema.shape.classes = FL_MAX(schema.shape.classes, shape->classes);
-    *shape = schema.shape;
     return FL_OK;
 }
 
@@ -83,7 +55,7 @@ static fl_status inline_classes(fl_recipe *recipe, bool simulated, fl_error *err
     return status == FL_OK ? fl_recipe_resolve(recipe, simulated, error) : status;
 }
 
-static fl_status make_card(fl_job *job, fl_data_shape *shape, fl_error *error) {
+static fl_status make_card(fl_job *job, const fl_data_shape *shape, fl_error *error) {
     const json_t *classes = job->recipe.data.classes;
     json_t *labels = json_is_array(classes) ? json_array() : NULL;
     for (size_t i = 0; i < json_array_size(classes); i++) {
@@ -92,9 +64,6 @@ static fl_status make_card(fl_job *job, fl_data_shape *shape, fl_error *error) {
                                           ? json_incref(name)
                                           : json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(name)));
     }
-    if (classes)
-        shape->classes =
-            json_is_array(classes) ? (int64_t)json_array_size(classes) : json_integer_value(classes);
     fl_status status =
         fl_card_make(job->recipe.model.name, job->recipe.model.options, shape, labels, &job->card, error);
     json_decref(labels);
@@ -114,22 +83,16 @@ static fl_status load_weights(fl_job *job, float *weights, fl_error *error) {
         if (!isfinite(weights[i]))
             return FL_REJECT(error, "%s: %s holds NaN or infinity", path.text,
                              fl_layout_at(&job->layout, i)->name);
-    uint8_t digest[8];
-    char hex[2 * sizeof digest + 1];
-    FL_TRY(fl_digest(digest, sizeof digest, weights, (size_t)job->layout.size * sizeof(float), error));
-    fl_hex_encode(hex, digest, sizeof digest);
-    return json_object_set_new(job->facts, "model.weights", json_string(hex)) == 0 ? FL_OK
-                                                                                   : FL_NO_MEMORY(error);
+    return fl_job_add_digest(job, "model.weights", weights, (size_t)job->layout.size * sizeof(float), error);
 }
 
-static fl_status describe_model(fl_job *job, const fl_graph *graph, const fl_data_shape *shape,
-                                float **weights, fl_error *error) {
+static fl_status describe_model(fl_job *job, const fl_graph *graph, float **weights, fl_error *error) {
     FL_TRY(fl_layout_copy(&job->layout, fl_graph_layout(graph), error));
-    job->facts =
-        json_pack("{s:[III], s:I}", "model.input", (json_int_t)shape->channels, (json_int_t)shape->height,
-                  (json_int_t)shape->width, "model.classes", (json_int_t)shape->classes);
-    if (!job->facts)
-        return FL_NO_MEMORY(error);
+    double *multipliers = NULL;
+    fl_status status =
+        fl_rate_multipliers_find(job->recipe.local.lr_multipliers, &job->layout, &multipliers, error);
+    free(multipliers);
+    FL_TRY(status == FL_INVALID ? fl_recipe_blame(&job->recipe, "local.lr_multipliers", error) : status);
     if (!weights)
         return FL_OK;
     *weights = malloc((size_t)job->layout.size * sizeof(float));
@@ -139,24 +102,34 @@ static fl_status describe_model(fl_job *job, const fl_graph *graph, const fl_dat
         fl_graph_initialise(graph, (uint64_t)job->recipe.seed, *weights);
         return FL_OK;
     }
-    fl_status status = load_weights(job, *weights, error);
+    status = load_weights(job, *weights, error);
     return status == FL_INVALID ? fl_recipe_blame(&job->recipe, "model.weights", error) : status;
+}
+
+/* The graph is built from the card, as a trainer will build it. */
+static fl_status build_model(fl_job *job, const fl_data_shape *shape, fl_graph **graph, fl_error *error) {
+    fl_data_shape as_read = {0};
+    fl_status status = make_card(job, shape, error);
+    if (status == FL_OK)
+        status = fl_card_build(job->card, graph, &as_read, error);
+    fl_data_shape_free(&as_read);
+    if (status != FL_INVALID)
+        return status;
+    return fl_recipe_blame(&job->recipe, strstr(error->message, "option") ? "model.options" : "model.name",
+                           error);
 }
 
 fl_status fl_job_plan(fl_job *job, bool simulated, float **weights, fl_error *error) {
     FL_TRY(fl_recipe_resolve(&job->recipe, simulated, error));
     FL_TRY(inline_classes(&job->recipe, simulated, error));
     fl_data_shape shape;
-    FL_TRY(read_shape(&job->recipe, &shape, error));
     fl_graph *graph = NULL;
-    fl_status status = make_card(job, &shape, error);
+    fl_status status = fl_job_plan_data(job, simulated, &shape, error);
     if (status == FL_OK)
-        status = fl_card_build(job->card, &graph, &shape, error);
-    if (status == FL_INVALID)
-        return fl_recipe_blame(&job->recipe,
-                               strstr(error->message, "option") ? "model.options" : "model.name", error);
+        status = build_model(job, &shape, &graph, error);
     if (status == FL_OK)
-        status = describe_model(job, graph, &shape, weights, error);
+        status = describe_model(job, graph, weights, error);
+    fl_data_shape_free(&shape);
     fl_graph_free(graph);
     return status == FL_OK ? fl_job_identify(job, error) : status;
 }

@@ -1,4 +1,4 @@
-/* From a recipe to a job: the model's card, its tensors and its starting weights. No data is read. */
+/* From a recipe to a job: the model's card, its tensors and its starting weights. */
 #ifndef FL_TOOLS_JOBGEN_PLAN_H
 #define FL_TOOLS_JOBGEN_PLAN_H
 

@@ -4,12 +4,12 @@
 
 #include "base/cli.h"
 #include "base/safetensors.h"
-#include "datasets/dataset.h"
+#include "datasets/clicks.h"
 #include "nn/network.h"
 
 typedef struct {
-    const char *device, *data, *split;
-    int64_t threads;
+    const char *device, *data, *split, *columns, *layout;
+    int64_t threads, top;
     bool json, as_is;
 } fl_model_settings;
 
@@ -42,6 +42,22 @@ void fl_saved_model_close(fl_saved_model *model);
 /* Makes the network and gives it the file's weights. */
 fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
                                fl_error *error);
+
+/* What the verbs do differently for each kind of sample. */
+typedef struct {
+    void (*print_input)(const fl_data_shape *shape);
+    void (*print_scores)(const fl_totals *totals);
+
+    /* Logs what reading the data met with, and gives it as more keys for eval's JSON. May be NULL. */
+    json_t *(*describe_data)(const fl_click_counts *counts);
+
+    fl_status (*predict)(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
+                         fl_error *error);
+} fl_presenter;
+
+extern const fl_presenter fl_classifier, fl_recommender;
+
+const fl_presenter *fl_presenter_of(const fl_saved_model *model);
 
 extern const fl_command fl_info_command, fl_eval_command, fl_predict_command;
 

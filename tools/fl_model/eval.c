@@ -1,8 +1,8 @@
 #include "commands.h"
 
 #include "base/file.h"
+#include "trainer/learner/task.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { BATCH = 64 };
@@ -12,6 +12,8 @@ static const fl_option options[] = {
      "A folder, or a file to take whole (required)", 0, 0},
     {"split", "S", FL_OPTION_TEXT, offsetof(fl_model_settings, split), "test (the default), train or all", 0,
      0},
+    FL_COLUMNS_OPTION(fl_model_settings),
+    FL_LAYOUT_OPTION(fl_model_settings),
     FL_DEVICE_OPTION,
     FL_THREADS_OPTION,
     FL_JSON_OPTION,
@@ -43,6 +45,49 @@ static fl_status score(const fl_saved_model *model, const fl_dataset *dataset, f
     return status;
 }
 
+static fl_status print_json(const fl_saved_model *model, const fl_totals *totals, json_t *more,
+                            fl_error *error) {
+    fl_figure figures[FL_MAX_FIGURES];
+    size_t count = fl_task_type_of(model->shape.kind)->figures(totals, false, figures);
+    json_t *result = json_object();
+    int failed = 0;
+    for (size_t i = 1; i <= count; i++) { /* the loss last */
+        const fl_figure *figure = &figures[i % count];
+        failed |= json_object_set_new(result, figure->name,
+                                      figure->count > 0 ? fl_json_number(figure->sum / figure->count)
+                                                        : json_null());
+    }
+    failed |= json_object_set_new(result, "samples", json_integer(totals->samples));
+    if (!failed && json_object_update(result, more) == 0)
+        return fl_json_print(result, error);
+    json_decref(result);
+    return FL_NO_MEMORY(error);
+}
+
+/* Of the two splits, one that is not wanted is NULL. */
+static fl_status evaluate(const fl_saved_model *model, const fl_model_settings *settings,
+                          const fl_dataset *splits[2], fl_error *error) {
+    fl_click_counts counts = {0};
+    for (size_t i = 0; i < 2; i++) {
+        if (!splits[i])
+            continue;
+        FL_TRY(score(model, splits[i], error));
+        fl_click_counts_add(&counts, fl_dataset_click_counts(splits[i]));
+    }
+    fl_totals totals;
+    FL_TRY(fl_network_take_totals(model->network, &totals, error));
+    if (totals.samples == 0)
+        return FL_REJECT(error, "%s has no samples for --split %s; choose another split or path",
+                         settings->data, settings->split);
+    const fl_presenter *presenter = fl_presenter_of(model);
+    json_t *more = presenter->describe_data ? presenter->describe_data(&counts) : json_object();
+    fl_status status = settings->json ? print_json(model, &totals, more, error) : FL_OK;
+    if (!settings->json)
+        presenter->print_scores(&totals);
+    json_decref(more);
+    return status;
+}
+
 fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
                       fl_error *error) {
     (void)inputs;
@@ -54,31 +99,15 @@ fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, 
     if (!wants_train && !wants_test)
         return FL_REJECT(error, "--split needs test, train or all, not '%s'", settings->split);
     FL_TRY(fl_saved_model_start(model, settings, BATCH, error));
-
     fl_data_source source = {.format = "auto", .path = settings->data, .expected = &model->shape};
+    FL_TRY(fl_columns_parse(&source.columns, settings->layout, settings->columns, error));
     fl_dataset *train = NULL;
     fl_dataset *test = NULL;
-    fl_status status = fl_dataset_load(&source, &train, &test, error);
-    if (status == FL_OK && (wants_train || !fl_is_folder(settings->data)))
-        status = score(model, train, error);
-    if (status == FL_OK && wants_test)
-        status = score(model, test, error);
+    FL_TRY(fl_dataset_load(&source, &train, &test, error));
+    const fl_dataset *splits[] = {wants_train || !fl_is_folder(settings->data) ? train : NULL,
+                                  wants_test ? test : NULL};
+    fl_status status = evaluate(model, settings, splits, error);
     fl_dataset_free(train);
     fl_dataset_free(test);
-    FL_TRY(status);
-
-    fl_totals totals;
-    FL_TRY(fl_network_take_totals(model->network, &totals, error));
-    if (totals.samples == 0)
-        return FL_REJECT(error, "%s has no samples for --split %s; choose another split or path",
-                         settings->data, settings->split);
-    double accuracy = (double)totals.correct / (double)totals.samples;
-    double loss = totals.loss / (double)totals.samples;
-    if (settings->json)
-        return fl_json_print(json_pack("{s:f, s:o, s:I}", "accuracy", accuracy, "loss", fl_json_number(loss),
-                                       "samples", (json_int_t)totals.samples),
-                             error);
-    printf("accuracy %.4f (%" PRId64 " of %" PRId64 "), loss %.4f\n", accuracy, totals.correct,
-           totals.samples, loss);
-    return FL_OK;
+    return status;
 }

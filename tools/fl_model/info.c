@@ -52,16 +52,12 @@ fl_status fl_info_run(fl_saved_model *model, const fl_model_settings *settings, 
     print_row("", "Model", name ? name : "not described in the file");
     print_row("", "Job", fl_safetensors_metadata(model->file, "flurry.job"));
     print_row("", "Round", fl_safetensors_metadata(model->file, "flurry.round"));
-    char shape[FL_SHAPE_TEXT];
-    if (model->card) {
-        fl_shape_format(shape, 3,
-                        (int64_t[]){model->shape.channels, model->shape.height, model->shape.width});
-        print_row("", "Input", shape);
-        printf("%-14s %" PRId64 "\n", "Classes", model->shape.classes);
-    }
+    if (model->card)
+        fl_presenter_of(model)->print_input(&model->shape);
     const fl_layout *layout = fl_safetensors_layout(model->file);
     printf("%-14s %" PRId64 "\n", "Parameters", layout->size);
     for (size_t i = 0; i < layout->count; i++) {
+        char shape[FL_SHAPE_TEXT];
         fl_shape_format(shape, layout->tensors[i].rank, layout->tensors[i].shape);
         print_row("  ", layout->tensors[i].name, shape);
     }

@@ -1,12 +1,10 @@
 #include "commands.h"
-#include "picture.h"
-
-#include <math.h>
-#include <stdlib.h>
 
 static const fl_option options[] = {
+    {"top", "N", FL_OPTION_INTEGER, offsetof(fl_model_settings, top), "How many items to list (default 20)",
+     1, FL_MAX_ITEMS},
     {"as-is", NULL, FL_OPTION_FLAG, offsetof(fl_model_settings, as_is),
-     "Only resize: do not invert, crop or centre", 0, 0},
+     "Only resize a picture: do not invert, crop or centre", 0, 0},
     FL_DEVICE_OPTION,
     FL_THREADS_OPTION,
     FL_JSON_OPTION,
@@ -15,7 +13,7 @@ static const fl_option options[] = {
 const fl_command fl_predict_command = {
     .name = "fl_model predict",
     .operands = "MODEL INPUT...",
-    .summary = "Classify PNG or JPEG pictures.",
+    .summary = "Classify PNG or JPEG pictures; or, given the items clicked so far, recommend the next.",
     .example = "fl_model predict runs/mnist_cnn/model.safetensors seven.png",
     .min_operands = 2,
     .max_operands = SIZE_MAX,
@@ -23,59 +21,7 @@ const fl_command fl_predict_command = {
     .option_count = FL_COUNT(options),
 };
 
-static json_t *describe(const fl_saved_model *model, const char *path, const float *logits) {
-    size_t classes = (size_t)model->shape.classes;
-    size_t best = 0;
-    for (size_t i = 1; i < classes; i++)
-        best = logits[i] > logits[best] ? i : best;
-    double sum = 0;
-    for (size_t i = 0; i < classes; i++)
-        sum += exp((double)logits[i] - logits[best]);
-    json_t *probabilities = json_array();
-    for (size_t i = 0; i < classes; i++) {
-        if (json_array_append_new(probabilities,
-                                  fl_json_number(exp((double)logits[i] - logits[best]) / sum)) != 0) {
-            json_decref(probabilities);
-            return NULL;
-        }
-    }
-    return json_pack("{s:o, s:O, s:I, s:o, s:o}", "input", fl_json_text(path), "label",
-                     json_array_get(json_object_get(model->card, "labels"), best), "class", (json_int_t)best,
-                     "probability", fl_json_number(1 / sum), "probabilities", probabilities);
-}
-
-static fl_status classify(const fl_saved_model *model, const fl_model_settings *settings, const char *path,
-                          float *input, float *logits, fl_error *error) {
-    fl_image image;
-    FL_TRY(fl_image_read(path, &image, error));
-    fl_status status = fl_picture_prepare(&image, &model->shape, settings->as_is, input, error);
-    fl_image_free(&image);
-    if (status != FL_OK) {
-        fl_error_prefix(error, "%s", path);
-        return status;
-    }
-    FL_TRY(fl_network_predict(model->network, &(fl_batch){.size = 1, .inputs = input}, logits, error));
-    json_t *result = describe(model, path, logits);
-    if (settings->json || !result)
-        return fl_json_print(result, error);
-    char label[256];
-    fl_format(label, sizeof label, "%s", json_string_value(json_object_get(result, "label")));
-    fl_make_printable(label);
-    printf("%s\t%s\t%.4f\n", path, label, json_number_value(json_object_get(result, "probability")));
-    json_decref(result);
-    return FL_OK;
-}
-
 fl_status fl_predict_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
                          fl_error *error) {
-    FL_TRY(fl_saved_model_start(model, settings, 1, error));
-    const fl_data_shape *shape = &model->shape;
-    float *input = calloc((size_t)(shape->channels * shape->height * shape->width), sizeof *input);
-    float *logits = calloc((size_t)shape->classes, sizeof *logits);
-    fl_status status = input && logits ? FL_OK : FL_NO_MEMORY(error);
-    for (size_t i = 0; status == FL_OK && i < inputs.count; i++)
-        status = classify(model, settings, inputs.items[i], input, logits, error);
-    free(input);
-    free(logits);
-    return status;
+    return fl_presenter_of(model)->predict(model, settings, inputs, error);
 }

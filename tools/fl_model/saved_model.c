@@ -36,6 +36,13 @@ void fl_saved_model_close(fl_saved_model *model) {
     if (model->file)
         fl_safetensors_close(model->file);
     json_decref(model->card);
+    fl_data_shape_free(&model->shape);
+}
+
+const fl_presenter *fl_presenter_of(const fl_saved_model *model) {
+    static const fl_presenter *const presenters[] = {
+        [FL_SAMPLE_IMAGE] = &fl_classifier, [FL_SAMPLE_SESSION] = &fl_recommender};
+    return presenters[model->shape.kind];
 }
 
 static fl_status load_weights(fl_saved_model *model, const fl_network_settings *settings, float *weights,
@@ -66,7 +73,8 @@ fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *s
     float *weights = malloc((size_t)size * sizeof *weights);
     if (!weights)
         return FL_NO_MEMORY(error);
-    fl_network_settings network = {settings->device, (int)settings->threads, max_batch, NULL, 0};
+    fl_network_settings network = {settings->device, (int)settings->threads, max_batch, NULL,
+                                   max_batch * FL_MAX_SESSION_CLICKS};
     fl_status status = load_weights(model, &network, weights, error);
     free(weights);
     return status;

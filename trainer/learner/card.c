@@ -1,13 +1,17 @@
 #include "trainer/learner/card.h"
 
+#include "trainer/learner/task.h"
+
 #include <inttypes.h>
 
-enum { MAX_OPTIONS = 64, PIXEL_DIVISOR = 255 };
+enum { MAX_OPTIONS = 64 };
 
-static json_t *numbered_labels(int64_t classes) {
+static json_t *own_labels(const fl_data_shape *shape) {
     json_t *labels = json_array();
-    for (int64_t i = 0; i < classes; i++) {
-        if (json_array_append_new(labels, json_sprintf("%" PRId64, i)) != 0) {
+    for (int64_t i = 0; i < shape->classes; i++) {
+        json_t *label = shape->vocabulary ? json_string(fl_vocabulary_id(shape->vocabulary, (size_t)i))
+                                          : json_sprintf("%" PRId64, i);
+        if (json_array_append_new(labels, label) != 0) {
             json_decref(labels);
             return NULL;
         }
@@ -22,25 +26,27 @@ fl_status fl_card_make(const char *name, const json_t *options, const fl_data_sh
     if (labels && (int64_t)json_array_size(labels) != shape->classes)
         return FL_REJECT(error, "%zu labels are given for %" PRId64 " classes", json_array_size(labels),
                          shape->classes);
-    *card =
-        json_pack("{s:o, s:o, s:[I, I, I], s:{s:i}, s:o}", "name", fl_json_text(name), "options",
-                  options ? json_deep_copy(options) : json_object(), "input", (json_int_t)shape->channels,
-                  (json_int_t)shape->height, (json_int_t)shape->width, "preprocessing", "divide_by",
-                  PIXEL_DIVISOR, "labels", labels ? json_deep_copy(labels) : numbered_labels(shape->classes));
-    return *card ? FL_OK : FL_NO_MEMORY(error);
+    json_t *made = json_pack("{s:o, s:o}", "name", fl_json_text(name), "options",
+                             options ? json_deep_copy(options) : json_object());
+    if (json_object_update_new(made, fl_task_type_of(shape->kind)->write_input(shape)) != 0 ||
+        json_object_set_new(made, "labels", labels ? json_deep_copy(labels) : own_labels(shape)) != 0) {
+        json_decref(made);
+        return FL_NO_MEMORY(error);
+    }
+    *card = made;
+    return FL_OK;
 }
 
-static fl_status read_shape(const json_t *card, fl_data_shape *shape, fl_error *error) {
-    json_int_t sizes[3] = {0};
-    if (json_unpack(json_object_get(card, "input"), "[III!]", &sizes[0], &sizes[1], &sizes[2]) != 0)
-        return FL_REJECT(error, "the model card's input is not [channels, height, width]");
+static fl_status read_shape(const json_t *card, const char *name, fl_data_shape *shape, fl_error *error) {
+    fl_sample_kind kind = FL_SAMPLE_IMAGE;
+    FL_TRY(fl_model_sample_kind(name, &kind, error));
     const json_t *labels = json_object_get(card, "labels");
     bool valid = json_is_array(labels);
     for (size_t i = 0; valid && i < json_array_size(labels); i++)
         valid = json_is_string(json_array_get(labels, i));
     if (!valid)
         return FL_REJECT(error, "the model card's labels are not a list of strings");
-    *shape = (fl_data_shape){sizes[0], sizes[1], sizes[2], (int64_t)json_array_size(labels)};
+    FL_TRY(fl_task_type_of(kind)->read_input(card, shape, error));
     return fl_data_shape_check(shape, error);
 }
 
@@ -52,27 +58,20 @@ static fl_status read_options(json_t *object, fl_model_option options[MAX_OPTION
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach(object, name, value) {
-        if (!json_is_number(value))
-            return FL_REJECT(error, "the model option '%s' must be a number", name);
-        options[(*count)++] = (fl_model_option){name, json_number_value(value)};
+        if (!json_is_number(value) && !json_is_boolean(value))
+            return FL_REJECT(error, "the model option '%s' must be a number, true or false", name);
+        options[(*count)++] = (fl_model_option){name, json_is_true(value) ? 1 : json_number_value(value)};
     }
     return FL_OK;
 }
 
 fl_status fl_card_build(const json_t *card, fl_graph **graph, fl_data_shape *shape, fl_error *error) {
     *graph = NULL;
+    *shape = (fl_data_shape){0};
     const char *name = json_string_value(json_object_get(card, "name"));
     if (!name)
         return FL_REJECT(error, "the model card has no name");
-    FL_TRY(read_shape(card, shape, error));
-    /* To pass over an unknown step would feed the model other values than it was trained on. */
-    const json_t *steps = json_object_get(card, "preprocessing");
-    if (json_object_size(steps) != 1 ||
-        json_number_value(json_object_get(steps, "divide_by")) != PIXEL_DIVISOR)
-        return FL_REJECT(error,
-                         "the model card's preprocessing is not {\"divide_by\": %d}, the only kind that "
-                         "Flurry %s applies",
-                         PIXEL_DIVISOR, FL_VERSION);
+    FL_TRY(read_shape(card, name, shape, error));
     fl_model_option options[MAX_OPTIONS];
     fl_model_spec spec = {name, shape->channels, shape->height, shape->width, shape->classes, options, 0};
     FL_TRY(read_options(json_object_get(card, "options"), options, &spec.option_count, error));

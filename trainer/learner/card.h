@@ -3,6 +3,8 @@
  *
  *   {"name": "mnist_cnn", "options": {}, "input": [1, 28, 28], "preprocessing": {"divide_by": 255},
  *    "labels": ["0", "1", ...]}
+ *   {"name": "gru4rec", "options": {"tied": true}, "input": "sessions", "preprocessing": {},
+ *    "labels": ["214507331", "214507365", ...]}
  */
 #ifndef FL_TRAINER_LEARNER_CARD_H
 #define FL_TRAINER_LEARNER_CARD_H
@@ -11,11 +13,13 @@
 #include "datasets/dataset.h"
 #include "nn/model.h"
 
-/* `options` is an object of numbers. `labels` is an array of strings, or NULL for "0", "1" and so on. */
+/* `options` is an object of numbers and booleans. `labels` is an array of strings; or NULL for the shape's
+ * vocabulary, and without one for "0", "1" and so on. */
 fl_status fl_card_make(const char *name, const json_t *options, const fl_data_shape *shape,
                        const json_t *labels, json_t **card, fl_error *error);
 
-/* Checks a card, which may come from any file, and builds its graph. */
+/* Checks a card, which may come from any file, and builds its graph. The caller frees the shape whatever the
+ * result. */
 fl_status fl_card_build(const json_t *card, fl_graph **graph, fl_data_shape *shape, fl_error *error);
 
 #endif

@@ -4,6 +4,8 @@
 #include "nn/network.h"
 #include "nn/schedule.h"
 #include "trainer/learner/card.h"
+#include "trainer/learner/rates.h"
+#include "trainer/learner/task.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +16,8 @@ enum { EVALUATION_BATCH = 64 };
 typedef struct {
     fl_network *network;
     fl_batcher *batcher;
-    uint32_t *order; /* room for the largest shard */
+    uint32_t *order;       /* room for the largest shard */
+    uint32_t *frequencies; /* one for each item; NULL without a vocabulary */
 } engine;
 
 typedef struct {
@@ -22,6 +25,8 @@ typedef struct {
     const fl_recipe *recipe;
     size_t values;
     fl_graph *graph;
+    fl_data_shape shape;
+    double *rate_multipliers;
     fl_shards *shards;
     size_t engine_count;
     engine engines[];
@@ -75,11 +80,25 @@ static fl_status run_steps(const native *self, const engine *worker, const fl_tu
     return FL_OK;
 }
 
-static fl_status report_totals(const engine *worker, const fl_turn *turn, fl_error *error) {
+/* A network serves many trainers, so what it draws must be set afresh for each turn. */
+static fl_status seed_turn(const native *self, const engine *worker, const fl_turn *turn, fl_error *error) {
+    fl_network_seed(worker->network, fl_random_stream((uint64_t)self->recipe->seed, "network", turn->trainer,
+                                                      (uint64_t)turn->round));
+    if (!worker->frequencies)
+        return FL_OK;
+    fl_samples samples = fl_shards_train(self->shards, turn->trainer);
+    memset(worker->frequencies, 0, (size_t)self->shape.classes * sizeof *worker->frequencies);
+    fl_dataset_count_items(samples.dataset, samples.indices, samples.count, worker->frequencies);
+    return fl_network_set_frequencies(worker->network, worker->frequencies, error);
+}
+
+static fl_status report_totals(const native *self, const fl_turn *turn, bool training, fl_error *error) {
     fl_totals totals;
-    FL_TRY(fl_network_take_totals(worker->network, &totals, error));
-    fl_metrics_add(turn->metrics, "loss", totals.loss, (double)totals.samples);
-    fl_metrics_add(turn->metrics, "accuracy", (double)totals.correct, (double)totals.samples);
+    fl_figure figures[FL_MAX_FIGURES];
+    FL_TRY(fl_network_take_totals(self->engines[turn->worker].network, &totals, error));
+    size_t count = fl_task_type_of(self->shape.kind)->figures(&totals, training, figures);
+    for (size_t i = 0; i < count; i++)
+        fl_metrics_add(turn->metrics, figures[i].name, figures[i].sum, figures[i].count);
     return FL_OK;
 }
 
@@ -92,13 +111,14 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
     const engine *worker = &self->engines[turn->worker];
     FL_TRY(fl_network_set_weights(worker->network, turn->weights, error));
     FL_TRY(fl_network_set_state(worker->network, turn->has_state ? turn->state : NULL, error));
+    FL_TRY(seed_turn(self, worker, turn, error));
     FL_TRY(run_steps(self, worker, turn, error));
     FL_TRY(fl_network_get_weights(worker->network, turn->delta, error));
     for (size_t i = 0; i < self->values; i++)
         turn->delta[i] -= turn->weights[i];
     if (turn->state)
         FL_TRY(fl_network_get_state(worker->network, turn->state, error));
-    return report_totals(worker, turn, error);
+    return report_totals(self, turn, true, error);
 }
 
 static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *error) {
@@ -116,30 +136,36 @@ static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *er
         fl_batch batch = fl_batcher_gather(worker->batcher, samples.dataset, list, count);
         FL_TRY(fl_network_evaluate(worker->network, &batch, error));
     }
-    return report_totals(worker, turn, error);
+    return report_totals(self, turn, false, error);
 }
 
-static fl_status make_engines(native *self, const fl_native_settings *settings, const fl_data_shape *shape,
-                              fl_error *error) {
+static fl_status make_engines(native *self, const fl_native_settings *settings, fl_error *error) {
     const fl_recipe *recipe = self->recipe;
     size_t largest = fl_shards_largest(self->shards);
+    FL_TRY(fl_rate_multipliers_find(recipe->local.lr_multipliers, fl_graph_layout(self->graph),
+                                    &self->rate_multipliers, error));
     fl_optimizer_settings optimizer = {.name = recipe->local.optimizer,
                                        .momentum = recipe->local.momentum,
                                        .weight_decay = recipe->local.weight_decay,
                                        .beta1 = recipe->local.beta1,
                                        .beta2 = recipe->local.beta2,
                                        .epsilon = recipe->local.epsilon,
-                                       .clip = recipe->local.clip};
+                                       .clip = recipe->local.clip,
+                                       .rate_multipliers = self->rate_multipliers};
     fl_network_settings network = {
         .device = settings->device ? settings->device : recipe->local.device,
         .threads = settings->threads > 0 ? settings->threads : (int)recipe->local.threads,
         .max_batch = FL_MAX(FL_MIN(recipe->local.batch_size, (int64_t)largest), EVALUATION_BATCH),
         .optimizer = trains(recipe) ? &optimizer : NULL};
+    int64_t clicks = fl_shards_most_clicks(self->shards, (size_t)network.max_batch);
+    network.max_clicks = FL_MAX(clicks, 2);
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
         FL_TRY(fl_network_new(self->graph, &network, &worker->network, error));
-        FL_TRY(fl_batcher_new(shape, network.max_batch, &worker->batcher, error));
+        FL_TRY(fl_batcher_new(&self->shape, network.max_batch, &worker->batcher, error));
         worker->order = calloc(largest + 1, sizeof *worker->order);
-        if (!worker->order)
+        if (self->shape.vocabulary)
+            worker->frequencies = calloc((size_t)self->shape.classes, sizeof *worker->frequencies);
+        if (!worker->order || (self->shape.vocabulary && !worker->frequencies))
             return FL_NO_MEMORY(error);
     }
     self->learner.device = fl_network_device(self->engines[0].network);
@@ -156,12 +182,13 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
                                  .test = settings->test};
     if (settings->device && !fl_device_is_valid(settings->device))
         return FL_REJECT(error, "--device must be auto, cpu, cuda or cuda:N, not '%s'", settings->device);
-    FL_TRY(fl_card_build(settings->job->card, &self->graph, &request.shape, error));
+    FL_TRY(fl_card_build(settings->job->card, &self->graph, &self->shape, error));
+    request.shape = self->shape;
     if (fl_layout_compare(fl_graph_layout(self->graph), &settings->job->layout, error) != FL_OK)
         return FL_REJECT(error, "the model that we build is not the job's: %s", error->message);
     FL_TRY(fl_shards_load(&request, &self->shards, error));
     bool idle = !trains(self->recipe) && self->recipe->evaluate.every == 0;
-    return idle ? FL_OK : make_engines(self, settings, &request.shape, error);
+    return idle ? FL_OK : make_engines(self, settings, error);
 }
 
 fl_status fl_native_learner_new(const fl_native_settings *settings, fl_learner **learner, fl_error *error) {
@@ -188,9 +215,12 @@ void fl_native_learner_free(fl_learner *learner) {
         fl_network_free(worker->network);
         fl_batcher_free(worker->batcher);
         free(worker->order);
+        free(worker->frequencies);
     }
     fl_shards_free(self->shards);
     fl_graph_free(self->graph);
+    fl_data_shape_free(&self->shape);
+    free(self->rate_multipliers);
     free(self);
 }
 

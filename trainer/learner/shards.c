@@ -1,5 +1,6 @@
 #include "trainer/learner/shards.h"
 
+#include "base/log.h"
 #include "datasets/partition.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@ typedef struct {
 /* Either a site for each trainer, or one site that they share: whole, or dealt out by `parts`. */
 struct fl_shards {
     fl_partition parts[SPLITS];
+    fl_click_counts counts[SPLITS]; /* of all that was read */
     size_t site_count;
     site sites[];
 };
@@ -33,7 +35,16 @@ static fl_status load_site(const fl_shards_request *request, uint32_t trainer, s
                              .test_fraction = test ? 0 : json_number_value(recipe->data.test),
                              .seed = (uint64_t)recipe->data.seed,
                              .expected = &request->shape};
-    return fl_dataset_load(&source, &loaded->splits[TRAIN], &loaded->splits[TEST], error);
+    FL_TRY(fl_columns_from_json(&source.columns, recipe->data.layout, recipe->data.columns, error));
+    FL_TRY(fl_dataset_load(&source, &loaded->splits[TRAIN], &loaded->splits[TEST], error));
+    const fl_click_counts *counts = fl_dataset_click_counts(loaded->splits[TRAIN]);
+    if (counts->clicks > 0 && counts->unknown_clicks == counts->clicks)
+        return FL_REJECT(
+            error,
+            "no item of %s is in the job's vocabulary: it has '%s', where the vocabulary has the like "
+            "of '%s'; check data.vocabulary and data.columns",
+            path.text, counts->unknown_id, fl_vocabulary_id(request->shape.vocabulary, 0));
+    return FL_OK;
 }
 
 static fl_samples find(const fl_shards *shards, uint32_t trainer, int split) {
@@ -63,8 +74,12 @@ static fl_status keep_own_part(fl_shards *shards, const fl_shards_request *reque
 
 static fl_status load(fl_shards *shards, const fl_shards_request *request, fl_error *error) {
     const fl_recipe *recipe = request->recipe;
-    for (uint32_t i = 0; i < shards->site_count; i++)
+    for (uint32_t i = 0; i < shards->site_count; i++) {
         FL_TRY(load_site(request, request->everyone ? i : request->trainer, &shards->sites[i], error));
+        for (int split = TRAIN; split < SPLITS; split++)
+            fl_click_counts_add(&shards->counts[split],
+                                fl_dataset_click_counts(shards->sites[i].splits[split]));
+    }
     if (request->data || strcmp(recipe->data.partition, "none") == 0)
         return FL_OK;
     fl_partition_settings settings = {recipe->data.partition, (size_t)recipe->federation.trainers,
@@ -115,4 +130,24 @@ size_t fl_shards_largest(const fl_shards *shards) {
     for (uint32_t trainer = 0; trainer < FL_MAX(shards->site_count, shards->parts[TRAIN].parts); trainer++)
         largest = FL_MAX(largest, find(shards, trainer, TRAIN).count);
     return largest;
+}
+
+int64_t fl_shards_most_clicks(const fl_shards *shards, size_t batch_size) {
+    int64_t most = 0;
+    for (size_t i = 0; i < shards->site_count; i++) {
+        for (int split = TRAIN; split < SPLITS; split++) {
+            int64_t clicks = fl_dataset_most_clicks(shards->sites[i].splits[split], batch_size);
+            most = FL_MAX(most, clicks);
+        }
+    }
+    return most;
+}
+
+void fl_shards_announce(const fl_shards *shards) {
+    for (int split = TRAIN; split < SPLITS; split++) {
+        const fl_click_counts *counts = &shards->counts[split];
+        if (counts->sessions + counts->one_click_sessions > 0)
+            fl_log("%s data: %s", split == TRAIN ? "training" : "test",
+                   fl_click_counts_summarise(counts).text);
+    }
 }

@@ -2,14 +2,14 @@
 #ifndef FL_TRAINER_LEARNER_SHARDS_H
 #define FL_TRAINER_LEARNER_SHARDS_H
 
-#include "datasets/dataset.h"
+#include "datasets/clicks.h"
 #include "job/recipe.h"
 
 typedef struct fl_shards fl_shards;
 
 typedef struct {
     const fl_recipe *recipe;
-    fl_data_shape shape;
+    fl_data_shape shape; /* borrowed */
     bool everyone;
     uint32_t trainer;        /* unless `everyone` */
     const char *data, *test; /* replace the recipe's paths, or NULL. `data` is never split */
@@ -30,5 +30,11 @@ fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer);
 
 /* The most training samples that any loaded trainer has. */
 size_t fl_shards_largest(const fl_shards *shards);
+
+/* The most clicks that a batch of so many training or test sessions can hold. */
+int64_t fl_shards_most_clicks(const fl_shards *shards, size_t batch_size);
+
+/* Logs what reading click logs skipped, or found outside the vocabulary. */
+void fl_shards_announce(const fl_shards *shards);
 
 #endif

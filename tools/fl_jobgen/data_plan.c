@@ -1,0 +1,179 @@
+#include "tools/fl_jobgen/data_plan.h"
+
+#include "datasets/catalogue.h"
+#include "datasets/schema.h"
+#include "job/recipe_keys.h"
+#include "nn/model.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+fl_status fl_job_add_digest(fl_job *job, const char *key, const void *bytes, size_t size, fl_error *error) {
+    uint8_t digest[8];
+    char hex[2 * sizeof digest + 1];
+    FL_TRY(fl_digest(digest, sizeof digest, bytes, size, error));
+    fl_hex_encode(hex, digest, sizeof digest);
+    return json_object_set_new(job->facts, key, json_string(hex)) == 0 ? FL_OK : FL_NO_MEMORY(error);
+}
+
+/* The schema lies beside the shards, or in a folder that is taken whole. Without one `shape` is left alone.
+ */
+static fl_status read_schema(const fl_recipe *recipe, fl_data_shape *shape, fl_error *error) {
+    const char *mark = strstr(recipe->data.path, "{id}");
+    fl_path first;
+    fl_path path;
+    FL_TRY(fl_path_format(&first, error, "%.*s%s", mark ? (int)(mark - recipe->data.path) : PATH_MAX,
+                          recipe->data.path, mark ? "0" : ""));
+    FL_TRY(fl_recipe_expand_id(&path, first.text, 0, error));
+    if (mark)
+        fl_path_parent(&path, path.text);
+    FL_TRY(fl_path_join(&path, path.text, FL_SCHEMA_FILE, error));
+    if (!fl_exists(path.text))
+        return FL_OK;
+    fl_schema schema;
+    FL_TRY(fl_schema_read(path.text, &schema, error));
+    fl_sample_kind wanted = shape->kind;
+    *shape = schema.shape;
+    if (shape->kind != wanted) {
+        fl_error_set(error, "%s takes %s, but %s says that the data holds %s", recipe->model.name,
+                     fl_sample_kind_name(wanted), path.text, fl_sample_kind_name(shape->kind));
+        return fl_recipe_blame(recipe, "data.path", error);
+    }
+    if (mark && schema.nodes > 0 && schema.nodes != recipe->federation.trainers) {
+        fl_error_set(error,
+                     "federation.trainers is %" PRId64 ", but %s says that the data is split for %" PRId64
+                     "; change it, or run fl_data split again",
+                     recipe->federation.trainers, path.text, schema.nodes);
+        return fl_recipe_blame(recipe, "federation.trainers", error);
+    }
+    return FL_OK;
+}
+
+/* Without a schema, the data is as MNIST's. */
+static fl_status plan_images(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error) {
+    (void)simulated;
+    enum { DIGITS = 10 };
+    *shape = (fl_data_shape){.kind = FL_SAMPLE_IMAGE, .channels = 1, .height = 28, .width = 28};
+    FL_TRY(read_schema(&job->recipe, shape, error));
+    const json_t *classes = job->recipe.data.classes;
+    shape->classes = !classes                 ? FL_MAX(shape->classes, DIGITS)
+                     : json_is_array(classes) ? (int64_t)json_array_size(classes)
+                                              : json_integer_value(classes);
+    job->facts =
+        json_pack("{s:[III], s:I}", "model.input", (json_int_t)shape->channels, (json_int_t)shape->height,
+                  (json_int_t)shape->width, "model.classes", (json_int_t)shape->classes);
+    return job->facts ? FL_OK : FL_NO_MEMORY(error);
+}
+
+static fl_status add_items_of(const fl_data_source *source, fl_vocabulary *items, fl_error *error) {
+    fl_dataset *train = NULL;
+    fl_dataset *test = NULL;
+    FL_TRY(fl_dataset_load(source, &train, &test, error));
+    fl_data_shape own = fl_dataset_shape(train);
+    fl_status status = FL_OK;
+    if (own.kind != FL_SAMPLE_SESSION)
+        status = FL_REJECT(error, "%s holds %s, but the model takes click sessions", source->path,
+                           fl_sample_kind_name(own.kind));
+    int32_t index = 0;
+    for (int64_t i = 0; status == FL_OK && fl_dataset_size(train) > 0 && i < own.classes; i++)
+        status = fl_vocabulary_add(items, fl_vocabulary_id(own.vocabulary, (size_t)i), &index, error);
+    fl_dataset_free(train);
+    fl_dataset_free(test);
+    return status;
+}
+
+/* In a simulation every log is on this host, so to look at them gives nothing away. */
+static fl_status pool_items(const fl_recipe *recipe, const fl_columns *columns, fl_data_shape *shape,
+                            fl_error *error) {
+    fl_path path;
+    fl_data_source source = {
+        .format = recipe->data.format, .path = path.text, .columns = *columns, .verbatim = true};
+    int64_t sites = strstr(recipe->data.path, "{id}") ? recipe->federation.trainers : 1;
+    fl_vocabulary *items = NULL;
+    fl_vocabulary *sorted = NULL;
+    fl_status status = fl_vocabulary_new(&items, error);
+    for (uint32_t site = 0; status == FL_OK && site < sites; site++) {
+        status = fl_recipe_expand_id(&path, recipe->data.path, site, error);
+        if (status == FL_OK)
+            status = add_items_of(&source, items, error);
+    }
+    if (status == FL_OK)
+        status = fl_vocabulary_sort(items, NULL, &sorted, error);
+    fl_vocabulary_release(items);
+    FL_TRY(status);
+    *shape = fl_sessions_shape(sorted);
+    if (shape->classes == 0)
+        return FL_REJECT(error, "%s has no training session of two clicks or more", recipe->data.path);
+    return fl_data_shape_check(shape, error) == FL_OK ? FL_OK : fl_recipe_blame(recipe, "data.path", error);
+}
+
+static fl_status read_catalogue(const fl_recipe *recipe, const fl_columns *columns, fl_data_shape *shape,
+                                fl_error *error) {
+    const json_t *given = recipe->data.vocabulary;
+    if (json_is_integer(given))
+        return fl_catalogue_count(json_integer_value(given), shape, error);
+    fl_path path;
+    FL_TRY(fl_path_absolute(&path, json_string_value(given), error));
+    return fl_catalogue_read(path.text, columns, shape, error);
+}
+
+/* The vocabulary's content, not where it came from, belongs to the job's identity. */
+static fl_status plan_sessions(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error) {
+    const fl_recipe *recipe = &job->recipe;
+    fl_columns columns;
+    if (fl_columns_from_json(&columns, recipe->data.layout, recipe->data.columns, error) != FL_OK)
+        return fl_recipe_blame(recipe, "data.columns", error);
+    *shape = (fl_data_shape){.kind = FL_SAMPLE_SESSION};
+    FL_TRY(read_schema(recipe, shape, error));
+    if (recipe->data.vocabulary) {
+        fl_data_shape_free(shape);
+        fl_status status = read_catalogue(recipe, &columns, shape, error);
+        FL_TRY(status == FL_INVALID ? fl_recipe_blame(recipe, "data.vocabulary", error) : status);
+    }
+    if (!shape->vocabulary && !simulated) {
+        fl_error_set(error,
+                     "data.vocabulary is missing, and there is no " FL_SCHEMA_FILE
+                     " for %s; name a catalogue "
+                     "file with an item id on each line, or make the shards with fl_data split",
+                     recipe->data.path);
+        return fl_recipe_blame(recipe, "data.vocabulary", error);
+    }
+    if (!shape->vocabulary)
+        FL_TRY(pool_items(recipe, &columns, shape, error));
+    size_t size = 0;
+    const char *ids = fl_vocabulary_bytes(shape->vocabulary, &size);
+    job->facts = json_pack("{s:I}", "model.items", (json_int_t)shape->classes);
+    return fl_job_add_digest(job, "data.vocabulary", ids, size, error);
+}
+
+static const struct {
+    fl_status (*plan)(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error);
+    const char *keys; /* of the recipe, that no other kind uses */
+} kinds[] = {
+    [FL_SAMPLE_IMAGE] = {plan_images, "data.classes"},
+    [FL_SAMPLE_SESSION] = {plan_sessions, "data.vocabulary, data.columns, data.layout"},
+};
+
+static fl_status check_keys(const fl_recipe *recipe, fl_sample_kind kind, fl_error *error) {
+    for (const fl_key *key = fl_keys; key < fl_keys + fl_key_count; key++) {
+        for (size_t other = 0; other < FL_COUNT(kinds); other++) {
+            if (other == kind || !fl_choices_hold(kinds[other].keys, key->name) ||
+                fl_key_is_default(key, json_object_get(recipe->values, key->name)))
+                continue;
+            fl_error_set(error, "%s has no effect on %s, which takes %s; it is for %s", key->name,
+                         recipe->model.name, fl_sample_kind_name(kind),
+                         fl_sample_kind_name((fl_sample_kind)other));
+            return fl_recipe_blame(recipe, key->name, error);
+        }
+    }
+    return FL_OK;
+}
+
+fl_status fl_job_plan_data(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error) {
+    *shape = (fl_data_shape){0};
+    fl_sample_kind kind = FL_SAMPLE_IMAGE;
+    if (fl_model_sample_kind(job->recipe.model.name, &kind, error) != FL_OK)
+        return fl_recipe_blame(&job->recipe, "model.name", error);
+    FL_TRY(check_keys(&job->recipe, kind, error));
+    return kinds[kind].plan(job, simulated, shape, error);
+}

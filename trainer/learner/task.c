@@ -1,0 +1,83 @@
+#include "trainer/learner/task.h"
+
+#include <string.h>
+
+enum { PIXEL_DIVISOR = 255 };
+
+static json_t *write_image_input(const fl_data_shape *shape) {
+    return json_pack("{s:[I, I, I], s:{s:i}}", "input", (json_int_t)shape->channels,
+                     (json_int_t)shape->height, (json_int_t)shape->width, "preprocessing", "divide_by",
+                     PIXEL_DIVISOR);
+}
+
+/* To pass over an unknown step would feed the model other values than it was trained on. */
+static fl_status refuse_preprocessing(const char *known, fl_error *error) {
+    return FL_REJECT(error, "the model card's preprocessing is not %s, the only kind that Flurry %s applies",
+                     known, FL_VERSION);
+}
+
+static fl_status read_image_input(const json_t *card, fl_data_shape *shape, fl_error *error) {
+    json_int_t sizes[3] = {0};
+    if (json_unpack(json_object_get(card, "input"), "[III!]", &sizes[0], &sizes[1], &sizes[2]) != 0)
+        return FL_REJECT(error, "the model card's input is not [channels, height, width]");
+    *shape = (fl_data_shape){.kind = FL_SAMPLE_IMAGE,
+                             .channels = sizes[0],
+                             .height = sizes[1],
+                             .width = sizes[2],
+                             .classes = (int64_t)json_array_size(json_object_get(card, "labels"))};
+    const json_t *steps = json_object_get(card, "preprocessing");
+    if (json_object_size(steps) != 1 ||
+        json_number_value(json_object_get(steps, "divide_by")) != PIXEL_DIVISOR)
+        return refuse_preprocessing("{\"divide_by\": 255}", error);
+    return FL_OK;
+}
+
+static size_t image_figures(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]) {
+    (void)training;
+    figures[0] = (fl_figure){"loss", totals->loss, (double)totals->samples};
+    figures[1] = (fl_figure){"accuracy", (double)totals->correct, (double)totals->samples};
+    return 2;
+}
+
+static json_t *write_session_input(const fl_data_shape *shape) {
+    (void)shape;
+    return json_pack("{s:s, s:{}}", "input", "sessions", "preprocessing");
+}
+
+static fl_status read_session_input(const json_t *card, fl_data_shape *shape, fl_error *error) {
+    const char *input = json_string_value(json_object_get(card, "input"));
+    if (!input || strcmp(input, "sessions") != 0)
+        return FL_REJECT(error, "the model card's input is not \"sessions\"");
+    const json_t *steps = json_object_get(card, "preprocessing");
+    if (!json_is_object(steps) || json_object_size(steps) != 0)
+        return refuse_preprocessing("{}", error);
+    const json_t *labels = json_object_get(card, "labels");
+    fl_vocabulary *items = NULL;
+    FL_TRY(fl_vocabulary_new(&items, error));
+    fl_status status = FL_OK;
+    for (size_t i = 0; status == FL_OK && i < json_array_size(labels); i++) {
+        const char *id = json_string_value(json_array_get(labels, i));
+        int32_t index = 0;
+        status = fl_vocabulary_add(items, id, &index, error);
+        if (status == FL_OK && (size_t)index != i)
+            status = FL_REJECT(error, "the model card lists the item '%s' twice", id);
+    }
+    *shape = fl_sessions_shape(items);
+    return status;
+}
+
+static size_t session_figures(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]) {
+    _Static_assert(FL_RANK_CUTOFF == 20, "the metrics' names hold the cut-off");
+    figures[0] = (fl_figure){"loss", totals->loss, (double)(totals->samples - totals->unknown)};
+    figures[1] = (fl_figure){"recall_at_20", (double)totals->correct, (double)totals->samples};
+    figures[2] = (fl_figure){"mrr_at_20", totals->reciprocal_ranks, (double)totals->samples};
+    return training ? 1 : 3;
+}
+
+const fl_task_type *fl_task_type_of(fl_sample_kind kind) {
+    static const fl_task_type types[] = {
+        [FL_SAMPLE_IMAGE] = {write_image_input, read_image_input, image_figures},
+        [FL_SAMPLE_SESSION] = {write_session_input, read_session_input, session_figures},
+    };
+    return &types[kind];
+}

@@ -1,0 +1,30 @@
+/* What differs between the things that models do: classify images, or predict a session's next click. A new
+ * task is a row in task.c. */
+#ifndef FL_TRAINER_LEARNER_TASK_H
+#define FL_TRAINER_LEARNER_TASK_H
+
+#include "datasets/dataset.h"
+#include "nn/network.h"
+
+enum { FL_MAX_FIGURES = 3 };
+
+/* A metric as a sum, so that sites' figures pool exactly. */
+typedef struct {
+    const char *name;
+    double sum, count;
+} fl_figure;
+
+typedef struct {
+    /* A card's `input` and `preprocessing`. NULL if out of memory. */
+    json_t *(*write_input)(const fl_data_shape *shape);
+
+    /* Reads them back, with the labels, which are known to be strings. The caller frees the shape. */
+    fl_status (*read_input)(const json_t *card, fl_data_shape *shape, fl_error *error);
+
+    /* Gives how many it wrote. The loss comes first. */
+    size_t (*figures)(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]);
+} fl_task_type;
+
+const fl_task_type *fl_task_type_of(fl_sample_kind kind);
+
+#endif
