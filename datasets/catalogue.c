@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { TITLE_ROWS = 20, FEWEST_NUMBERS = 10 };
+enum { FEWEST_NUMBERS = 10 };
 
 typedef struct {
     char separator;
@@ -20,11 +20,6 @@ typedef struct {
     int64_t first_line, last_line; /* of the rows below the header */
 } catalogue;
 
-static bool is_number(const char *text) {
-    int64_t number = 0;
-    return fl_parse_integer(text, &number);
-}
-
 static bool ends_in_id(const char *name) {
     size_t length = strlen(name);
     return length >= 2 && strcasecmp(name + length - 2, "id") == 0;
@@ -35,7 +30,7 @@ static bool ends_in_id(const char *name) {
 static int find_heading(const fl_row *row, const char *named) {
     static const char *const plain[] = {"id", "ids", "item", "items", "sku", "product", "products"};
     int rival = 0;
-    int found = named[0] && !is_number(named) ? fl_header_find(row, named) : FL_NO_COLUMN;
+    int found = named[0] && !fl_cell_is_integer(named) ? fl_header_find(row, named) : FL_NO_COLUMN;
     int recognised = fl_header_recognise(row, FL_ITEM_COLUMN, &rival);
     if (found == FL_NO_COLUMN && recognised != FL_NO_COLUMN && ends_in_id(row->cells[recognised]))
         found = recognised;
@@ -46,7 +41,7 @@ static int find_heading(const fl_row *row, const char *named) {
 
 /* Below the first row a heading needs more beside it, or it would be an item with others above it. */
 static bool find_header(catalogue *self, const fl_glimpse *glimpse, const char *named) {
-    for (size_t i = 0; i < FL_MIN(glimpse->count, TITLE_ROWS); i++) {
+    for (size_t i = 0; i < FL_MIN(glimpse->count, FL_TITLE_ROWS); i++) {
         const fl_row *row = &glimpse->rows[i];
         int column = find_heading(row, named);
         if (column != FL_NO_COLUMN &&
@@ -55,24 +50,17 @@ static bool find_header(catalogue *self, const fl_glimpse *glimpse, const char *
             self->column = (size_t)column;
             return true;
         }
-        if (is_number(row->cells[0]) ||
+        if (fl_cell_is_integer(row->cells[0]) ||
             (row->count > 1 && row->count == glimpse->rows[glimpse->count - 1].count))
             break;
     }
     return false;
 }
 
-static bool divides_rows(const fl_glimpse *glimpse) {
-    size_t divided = 0;
-    for (size_t i = 0; i < glimpse->count; i++)
-        divided += glimpse->rows[i].width > 1;
-    return 2 * divided > glimpse->count;
-}
-
 static fl_status find_layout(catalogue *self, const char *path, const char *named, fl_glimpse *glimpse,
                              fl_error *error) {
     static const char separators[] = {'\t', ';', '|', ',', FL_NO_SEPARATOR};
-    for (size_t i = 0; i < sizeof separators && !divides_rows(glimpse); i++) {
+    for (size_t i = 0; i < sizeof separators && 2 * fl_glimpse_divided_rows(glimpse) <= glimpse->count; i++) {
         fl_glimpse_free(glimpse);
         FL_TRY(fl_glimpse_read(glimpse, path, separators[i], error));
     }
@@ -80,11 +68,12 @@ static fl_status find_layout(catalogue *self, const char *path, const char *name
     const fl_row *rows = glimpse->rows;
     if (glimpse->count == 0 || find_header(self, glimpse, named))
         return FL_OK;
-    if (glimpse->count == 1 && rows->count == 1 && is_number(rows->cells[0]))
+    if (glimpse->count == 1 && rows->count == 1 && fl_cell_is_integer(rows->cells[0]))
         fl_parse_integer(rows->cells[0], &self->lone_count);
     if (glimpse->count == 1 && rows->count > 1)
         return FL_REJECT(error, "%s has all its items on one line; put each on a line of its own", path);
-    if (glimpse->count > 1 && rows->count > 1 && !is_number(rows[0].cells[0]) && is_number(rows[1].cells[0]))
+    if (glimpse->count > 1 && rows->count > 1 && !fl_cell_is_integer(rows[0].cells[0]) &&
+        fl_cell_is_integer(rows[1].cells[0]))
         return FL_REJECT(error,
                          "%s:%" PRId64
                          ": no column of the header is plainly the item; call it item_id, or name "
@@ -103,7 +92,7 @@ static fl_status add_item(void *context, const fl_row *row, fl_error *error) {
                          self->column + 1);
     size_t before = fl_vocabulary_size(self->items);
     FL_TRY(fl_vocabulary_add(self->items, fl_row_cell(row, self->column), &index, error));
-    self->numbers += (size_t)index == before && is_number(fl_row_cell(row, self->column));
+    self->numbers += (size_t)index == before && fl_cell_is_integer(fl_row_cell(row, self->column));
     self->first_line = before == 0 ? row->line : self->first_line;
     self->last_line = row->line;
     if (index == FL_MAX_ITEMS)
@@ -116,9 +105,9 @@ static fl_status check_edges(const catalogue *self, const char *path, fl_error *
     size_t size = fl_vocabulary_size(self->items);
     if (self->separator == FL_NO_SEPARATOR || self->numbers < FEWEST_NUMBERS || self->numbers + 2 < size)
         return FL_OK;
-    bool first = !is_number(fl_vocabulary_id(self->items, 0));
+    bool first = !fl_cell_is_integer(fl_vocabulary_id(self->items, 0));
     const char *id = fl_vocabulary_id(self->items, first ? 0 : size - 1);
-    if (is_number(id))
+    if (fl_cell_is_integer(id))
         return FL_OK;
     return FL_REJECT(error,
                      "%s:%" PRId64

@@ -152,6 +152,11 @@ const char *fl_row_cell(const fl_row *row, size_t column) {
     return column < row->count ? row->cells[column] : "";
 }
 
+bool fl_cell_is_integer(const char *cell) {
+    int64_t number = 0;
+    return fl_parse_integer(cell, &number);
+}
+
 /* One block holds the pointers and then the texts. Gives its size, or 0 if out of memory. */
 static size_t copy_row(fl_row *copy, const fl_row *row) {
     const char *last = row->cells[row->count - 1];
@@ -187,4 +192,11 @@ fl_status fl_glimpse_read(fl_glimpse *glimpse, const char *path, char separator,
 void fl_glimpse_free(fl_glimpse *glimpse) {
     while (glimpse->count > 0)
         free(glimpse->rows[--glimpse->count].cells);
+}
+
+size_t fl_glimpse_divided_rows(const fl_glimpse *glimpse) {
+    size_t count = 0;
+    for (size_t i = 0; i < glimpse->count; i++)
+        count += glimpse->rows[i].width > 1;
+    return count;
 }

@@ -32,8 +32,10 @@ fl_status fl_rows_each(const char *path, char separator, fl_row_visitor visit, v
 /* "" past the row's end. */
 const char *fl_row_cell(const fl_row *row, size_t column);
 
+bool fl_cell_is_integer(const char *cell);
+
 /* Copies of a file's first rows, from which to work out what it holds. */
-enum { FL_GLIMPSE_ROWS = 200 };
+enum { FL_GLIMPSE_ROWS = 200, FL_TITLE_ROWS = 20 /* a header is among the first so many */ };
 typedef struct {
     char separator;
     size_t count;
@@ -44,5 +46,8 @@ typedef struct {
  * reading the whole file meets the fault again. Free the glimpse whatever the result. */
 fl_status fl_glimpse_read(fl_glimpse *glimpse, const char *path, char separator, fl_error *error);
 void fl_glimpse_free(fl_glimpse *glimpse);
+
+/* How many of the rows the separator cuts in two or more. */
+size_t fl_glimpse_divided_rows(const fl_glimpse *glimpse);
 
 #endif

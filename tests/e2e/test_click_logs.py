@@ -66,7 +66,7 @@ SPELLINGS = {
     "a space before the clock": timed(lambda time: iso(time).replace("T", " ")[:-1]),
     "date and clock apart": table_text(
         [(session, item, *iso(time).split("T")) for session, item, time in SHUFFLED],
-        ("session", "item", "date", "time"),
+        ("session", "item", "date", "hour"),
     ),
     "RecSys 2015": table_text(RECSYS, None, ","),
     "RecSys 2015, shuffled": table_text(random.Random(2).sample(RECSYS, len(RECSYS)), None, ","),

@@ -240,6 +240,13 @@ def test_sites_share_a_catalogue_whose_content_is_the_jobs_identity(tmp_path):
     refused("fl_sim", *arguments, "--fresh", words=["no item of", "node4/0", "'hat'"])
 
 
+def test_a_shop_with_nothing_to_learn_from_sits_out(tmp_path):
+    for site, sessions in enumerate([TRAIN[:1], TRAIN[1:3], TRAIN[3:9], [["214500001"]]]):
+        write(tmp_path / f"shops/{site}.txt", lines_text(sessions))
+    simulate(tmp_path / "job", {"data.path": tmp_path / "shops/{id}.txt", "rounds": 1}, "--processes")
+    assert rounds_of(tmp_path / "job")[0]["samples"] == 9
+
+
 def test_the_schema_alone_puts_the_vocabulary_in_role_folders(shop, tmp_path):
     write(tmp_path / "mid_data/node4/schema.yaml", (shop / "shards/schema.yaml").read_bytes())
     run("fl_jobgen", "gru4rec", cwd=tmp_path)

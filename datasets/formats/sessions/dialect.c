@@ -6,16 +6,11 @@
 
 /* A comma comes late because it may be a decimal mark, and a space last because text holds them. */
 static const char separators[] = {'\t', ';', '|', ',', ' '};
-enum { SEPARATORS = sizeof separators, SPACES = SEPARATORS - 1, TITLE_ROWS = 20, FEWEST_FOR_RUNS = 6 };
-
-static bool is_number(const char *text) {
-    int64_t number = 0;
-    return fl_parse_integer(text, &number);
-}
+enum { SEPARATORS = sizeof separators, SPACES = SEPARATORS - 1, FEWEST_FOR_RUNS = 6 };
 
 static bool names_a_heading(const fl_columns *given, size_t role) {
     const char *name = given->names[role];
-    return name[0] && !is_number(name) && !(role == FL_TIME_COLUMN && strcmp(name, "none") == 0);
+    return name[0] && !fl_cell_is_integer(name) && !(role == FL_TIME_COLUMN && strcmp(name, "none") == 0);
 }
 
 static bool heads_role(const fl_row *row, const fl_columns *given, fl_column_role role) {
@@ -26,7 +21,7 @@ static bool heads_role(const fl_row *row, const fl_columns *given, fl_column_rol
 
 /* The first row to name both the session and the item, or `count` if there is none. */
 static size_t find_named_header(const fl_glimpse *glimpse, const fl_columns *given) {
-    for (size_t i = 0; i < FL_MIN(glimpse->count, TITLE_ROWS); i++) {
+    for (size_t i = 0; i < FL_MIN(glimpse->count, FL_TITLE_ROWS); i++) {
         const fl_row *row = &glimpse->rows[i];
         bool fits_next = i + 1 == glimpse->count || row[1].width == row->width;
         /* Among words between spaces, two such names may only be items that are called so. */
@@ -64,7 +59,7 @@ static bool has_figures(const fl_row *row) {
 static fl_table_start find_start(const char *path, const fl_glimpse *glimpse, const fl_columns *given,
                                  size_t width) {
     size_t first = 0;
-    while (first < FL_MIN(glimpse->count, TITLE_ROWS) && glimpse->rows[first].count < width - 1)
+    while (first < FL_MIN(glimpse->count, FL_TITLE_ROWS) && glimpse->rows[first].count < width - 1)
         first++;
     const fl_row *row = &glimpse->rows[first];
     bool header = first < glimpse->count && !has_figures(row) &&
@@ -123,17 +118,10 @@ static bool is_table(const char *path, const fl_glimpse *glimpse, const fl_colum
            (glimpse->separator != ' ' || (table->header && table->count > 0) || has_runs(table, *width));
 }
 
-static size_t count_divided_rows(const fl_glimpse *glimpse) {
-    size_t count = 0;
-    for (size_t i = 0; i < glimpse->count; i++)
-        count += glimpse->rows[i].width > 1;
-    return count;
-}
-
 static bool holds_only_numbers(const fl_glimpse *glimpse) {
     for (const fl_row *row = glimpse->rows; row < glimpse->rows + glimpse->count; row++)
         for (size_t i = 0; i < row->count; i++)
-            if (!is_number(row->cells[i]))
+            if (!fl_cell_is_integer(row->cells[i]))
                 return false;
     return true;
 }
@@ -144,7 +132,7 @@ static char choose_item_separator(const fl_glimpse *glimpses) {
     if (holds_only_numbers(best))
         return ' ';
     for (size_t i = SPACES; i-- > 0;)
-        if (count_divided_rows(&glimpses[i]) >= FL_MAX(count_divided_rows(best), 1))
+        if (fl_glimpse_divided_rows(&glimpses[i]) >= FL_MAX(fl_glimpse_divided_rows(best), 1))
             best = &glimpses[i];
     return best->separator;
 }
@@ -155,7 +143,7 @@ static fl_status take_table(const fl_table_start *table, char separator, size_t 
                             .table = true,
                             .header_line = table->header ? table->header->line : 0,
                             .width = width};
-    for (size_t i = 0; !table->header && i < FL_MIN(table->count, TITLE_ROWS); i++) {
+    for (size_t i = 0; !table->header && i < FL_MIN(table->count, FL_TITLE_ROWS); i++) {
         if (table->rows[i].count > 1 || has_figures(&table->rows[i]) || width < 3)
             break;
         dialect->header_line = table->rows[i].line;

@@ -122,6 +122,17 @@ static size_t find_free(const inquiry *self, bool skip_constant, int found[2]) {
     return count;
 }
 
+/* A column called date cannot order a day's clicks, so it gives way to one with times of day. */
+static void prefer_finer_time(inquiry *self) {
+    int column = self->dialect->columns[FL_TIME_COLUMN];
+    if (column == FL_NO_COLUMN || fl_column_time_form(self->table, (size_t)column) != FL_TIME_DATE)
+        return;
+    if (find_times(self, FL_TIME_DATE_TIME, &column) + find_times(self, FL_TIME_CLOCK, &column) > 0) {
+        self->dialect->columns[FL_TIME_COLUMN] = FL_NO_COLUMN;
+        self->settled[FL_TIME_COLUMN] = false;
+    }
+}
+
 static fl_status infer_time(inquiry *self, fl_error *error) {
     static const fl_time_form finest_first[] = {FL_TIME_DATE_TIME, FL_TIME_CLOCK, FL_TIME_EPOCH,
                                                 FL_TIME_DATE};
@@ -266,6 +277,8 @@ fl_status fl_dialect_assign_roles(const fl_table_start *table, const fl_columns 
     for (fl_column_role role = 0; role < FL_COLUMN_ROLES; role++)
         if (table->header && !self.settled[role])
             FL_TRY(follow_header(&self, role, error));
+    if (!given->names[FL_TIME_COLUMN][0])
+        prefer_finer_time(&self);
     FL_TRY(infer_time(&self, error));
     FL_TRY(join_date(&self, error));
     FL_TRY(infer_ids(&self, error));
