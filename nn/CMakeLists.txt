@@ -15,8 +15,8 @@ flurry_library(fl_nn
 
 # flurry_cpu_path(NAME flag...): builds cpu/vector/ for one instruction set, as part of fl_nn.
 function(flurry_cpu_path name)
-  set(sources dots.c linear.c multiply.c path.c pooled.c pooled_direct.c pooled_lookup.c
-              pooled_winograd.c sparse.c transpose.c)
+  set(sources dots.c gru.c linear.c multiply.c path.c pooled.c pooled_direct.c pooled_lookup.c
+              pooled_winograd.c scores.c scores_backward.c scores_forward.c sparse.c streaming.c transpose.c)
   list(TRANSFORM sources PREPEND cpu/vector/)
   string(TOUPPER ${name} upper)
   add_library(fl_nn_${name} OBJECT ${sources})

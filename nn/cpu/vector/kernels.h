@@ -11,9 +11,11 @@
 #define fl_transpose FL_ON_PATH(fl_transpose)
 #define fl_update_weights FL_ON_PATH(fl_update_weights)
 #define fl_fast_linear FL_ON_PATH(fl_fast_linear)
+#define fl_fast_gru FL_ON_PATH(fl_fast_gru)
+#define fl_fast_scores FL_ON_PATH(fl_fast_scores)
 #define fl_pooled_convolution FL_ON_PATH(fl_pooled_convolution)
 
-extern const fl_operation_type fl_fast_linear, fl_pooled_convolution;
+extern const fl_operation_type fl_fast_linear, fl_fast_gru, fl_fast_scores, fl_pooled_convolution;
 
 /* The columns of a product that one pass over `a` covers. */
 enum { FL_PRODUCT_VECTORS = FL_REGISTERS / 8 };

@@ -62,6 +62,8 @@ static double sum_squares(const float *values, int64_t count) {
 static const fl_operation_type *const operations[] = {
     &fl_pooled_convolution,
     &fl_fast_linear,
+    &fl_fast_gru,
+    &fl_fast_scores,
 #if defined(FL_HAVE_ONEDNN) && !defined(FL_PATH_PORTABLE)
     &fl_onednn_convolution,
 #endif

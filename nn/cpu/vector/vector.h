@@ -178,6 +178,15 @@ FL_INLINE fl_vector fl_max(fl_vector a, fl_vector b) {
 #endif
 }
 
+/* The smaller, or `b` if either is NaN. */
+FL_INLINE fl_vector fl_min(fl_vector a, fl_vector b) {
+#ifdef FL_INTRINSIC
+    return FL_INTRINSIC(min_ps)(a, b);
+#else
+    return (fl_vector)fl_choose(b, a, (fl_integers)a, (fl_integers)b);
+#endif
+}
+
 /* `value`, but zero where `gate` is at most zero, which NaN is not. */
 FL_INLINE fl_vector fl_gate(fl_vector gate, fl_vector value) {
     return (fl_vector)(~(gate <= fl_splat(0)) & (fl_integers)value);
