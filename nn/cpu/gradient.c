@@ -5,9 +5,6 @@
 /* A pass over one weight in memory takes about as long as this many multiply-adds in registers. */
 enum { SWEEP_COST = 16 };
 
-/* How many rows before its turn a touched row is asked for, since the hardware cannot foresee it. */
-enum { ROWS_AHEAD = 4 };
-
 typedef struct sweep sweep;
 
 struct sweep {
@@ -19,13 +16,6 @@ struct sweep {
     double squares;
 };
 
-static void prefetch_row(const fl_parameter *table, int64_t row) {
-    const int64_t span = table->packing.span;
-    for (int plane = 0; plane < FL_PLANE_COUNT && table->planes[plane]; plane++)
-        for (int64_t i = 0; i < span; i += FL_LINE)
-            __builtin_prefetch(table->planes[plane] + row * span + i);
-}
-
 static void sweep_part(void *context, fl_part part) {
     sweep *job = context;
     const fl_parameter *parameter = job->parameter;
@@ -36,8 +26,8 @@ static void sweep_part(void *context, fl_part part) {
     }
     const fl_range range = fl_part_range(part, parameter->touched.count, 1);
     for (int64_t i = range.begin; i < range.end; i++) {
-        if (job->update && i + ROWS_AHEAD < range.end)
-            prefetch_row(parameter, parameter->touched.rows[i + ROWS_AHEAD]);
+        if (job->update && i + FL_ROWS_AHEAD < range.end)
+            fl_parameter_prefetch_row(parameter, parameter->touched.rows[i + FL_ROWS_AHEAD], FL_PLANE_COUNT);
         job->visit(job, parameter->touched.rows[i] * parameter->packing.span, parameter->packing.span);
     }
 }

@@ -41,6 +41,17 @@ static inline float *fl_parameter_row_gradient(const fl_parameter *table, int64_
     return table->gradient + row * table->packing.span;
 }
 
+/* The hardware cannot foresee scattered rows, so a loop asks for each this many turns before it is needed. */
+enum { FL_ROWS_AHEAD = 4 };
+
+/* Asks for the row in the first few planes, where the table has them. */
+static inline void fl_parameter_prefetch_row(const fl_parameter *table, int64_t row, int planes) {
+    const int64_t span = table->packing.span;
+    for (int plane = 0; plane < planes && table->planes[plane]; plane++)
+        for (int64_t i = 0; i < span; i += FL_LINE)
+            __builtin_prefetch(table->planes[plane] + row * span + i, 0, 2);
+}
+
 /* Zeroes the row's gradient if this is its first touch. A step touches rows before it adds to any. */
 void fl_parameter_touch(fl_parameter *table, int32_t row);
 void fl_parameter_forget_touches(fl_parameter *parameter);

@@ -14,12 +14,12 @@ void fl_scores_reserve(fl_operation *operation, bool dense) {
     fl_engine_reserve(operation->engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
 }
 
-void fl_scores_clear_gradients(fl_operation *operation) {
+void fl_scores_clear_gradients(fl_operation *operation, bool updates_negatives) {
     const fl_engine *engine = operation->engine;
     const fl_batch_pass *pass = engine->pass;
     memset(operation->input->gradient, 0, fl_float_bytes(engine->batch * operation->input->stride));
     memset(operation->bias->gradient, 0, fl_float_bytes(operation->bias->size));
-    for (int64_t i = 0; pass->negatives && i < pass->negatives->count; i++)
+    for (int64_t i = 0; pass->negatives && !updates_negatives && i < pass->negatives->count; i++)
         fl_parameter_touch(operation->weight, pass->negatives->items[i]);
     for (int64_t i = 0; i < pass->sessions->query_count; i++)
         fl_parameter_touch(operation->weight, pass->sessions->queries[i].target);

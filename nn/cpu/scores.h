@@ -10,9 +10,9 @@ size_t fl_scores_match(const fl_node *chain, size_t length);
 /* Reserves the weight and bias. With `dense` the weight has a gradient in every row, touched or not. */
 void fl_scores_reserve(fl_operation *operation, bool dense);
 
-/* Starts a backward pass: zeroes the gradients of the input and the bias, and touches the targets and the
- * negatives. */
-void fl_scores_clear_gradients(fl_operation *operation);
+/* Starts a backward pass: zeroes the gradients of the input and the bias, and touches the targets. It touches
+ * the negatives too, unless the caller will update them itself. */
+void fl_scores_clear_gradients(fl_operation *operation, bool updates_negatives);
 
 /* The items that every query is scored against are its candidates: the negatives, or else all. */
 static inline int64_t fl_scores_candidates(const fl_operation *operation) {

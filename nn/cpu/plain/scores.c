@@ -73,7 +73,7 @@ static void pass_back(const fl_operation *operation, fl_query query, int32_t ite
 static void backward(fl_operation *operation) {
     const fl_sessions *sessions = operation->engine->pass->sessions;
     const float *scores = operation->state;
-    fl_scores_clear_gradients(operation);
+    fl_scores_clear_gradients(operation, false);
     if (!operation->weight->sparse)
         memset(operation->weight->gradient, 0, fl_float_bytes(operation->weight->size));
     for (int64_t i = 0; i < sessions->query_count; i++) {

@@ -63,6 +63,8 @@ static void gather_candidates(fl_scorer *self) {
     self->weights = negatives ? self->drawn_weights : operation->weight->planes[FL_WEIGHTS];
     self->biases = negatives ? self->drawn_biases : operation->bias->planes[FL_WEIGHTS];
     for (int64_t i = 0; negatives && i < negatives->count; i++) {
+        if (i + FL_ROWS_AHEAD < negatives->count)
+            fl_parameter_prefetch_row(operation->weight, negatives->items[i + FL_ROWS_AHEAD], 1);
         memcpy(self->drawn_weights + i * self->stride,
                fl_parameter_row(operation->weight, negatives->items[i]), fl_float_bytes(self->stride));
         self->drawn_biases[i] = fl_scores_bias(operation, negatives->items[i]);
@@ -221,7 +223,7 @@ static void finish_queries(const fl_scorer *self, const float *own_terms) {
 
 static void backward(fl_operation *operation) {
     fl_scorer *self = operation->state;
-    fl_scores_clear_gradients(operation);
+    fl_scores_clear_gradients(operation, operation->engine->settings.fused);
     while (next_chunk(self, largest_training_chunk(self->candidates))) {
         float own_terms[FL_MAX_CHUNK] = {0};
         find_odds(self, FL_KEEP_ODDS);

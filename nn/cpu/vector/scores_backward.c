@@ -87,31 +87,31 @@ static void find_narrow_columns(const fl_scorer *self, const fl_score_share *sha
 /* The update for rows that get no more gradient after this chunk, or NULL if all must store theirs. */
 static const fl_update *update_on_the_way(const fl_scorer *self) {
     const fl_engine *engine = self->operation->engine;
-    const bool is_last = self->chunk.end == engine->pass->sessions->query_count;
-    return is_last && !engine->pass->negatives ? engine->fused_update : NULL;
+    return self->chunk.end == engine->pass->sessions->query_count ? engine->fused_update : NULL;
 }
 
-/* Updates runs of untouched rows while they are in the cache, and stores the gradient of the others. */
+/* Updates the untouched rows while they are in the cache, and stores the gradient of the others. */
 static void finish_block(const fl_scorer *self, const fl_score_share *share, fl_range block) {
     fl_parameter *table = self->operation->weight;
+    const fl_sampler *negatives = self->operation->engine->pass->negatives;
     const fl_update *update = update_on_the_way(self);
-    for (int64_t index = block.begin, rows; index < block.end; index += rows) {
+    for (int64_t index = block.begin; index < block.end; index++) {
         const int32_t item = fl_scores_candidate(self->operation, index);
-        const bool updates = update && !table->touched.has[item];
         float *gradient = share->block_gradient + (index - block.begin) * self->stride;
         float *stored = fl_parameter_row_gradient(table, item);
-        for (rows = 1; updates && index + rows < block.end && !table->touched.has[item + rows];)
-            rows++;
+        if (negatives && update && index + FL_ROWS_AHEAD < negatives->count)
+            fl_parameter_prefetch_row(table, negatives->items[index + FL_ROWS_AHEAD], FL_PLANE_COUNT);
         if (self->chunk.begin > 0)
-            fl_add_floats(updates ? gradient : stored, updates ? stored : gradient, rows * self->stride);
-        else if (!updates)
+            fl_add_floats(gradient, stored, self->stride);
+        if (update && !table->touched.has[item])
+            fl_update_weights(update, table, item * self->stride, gradient, self->stride);
+        else
             memcpy(stored, gradient, fl_float_bytes(self->stride));
-        if (updates)
-            fl_update_weights(update, table, item * self->stride, gradient, rows * self->stride);
     }
 }
 
-/* What finishing this block needs, and then what multiplying the next one does. */
+/* What finishing this block needs, unless its rows are scattered, and then what multiplying the next one
+ * does. */
 static fl_wish_list list_wishes(const fl_scorer *self, fl_range block, fl_range next) {
     const fl_parameter *table = self->operation->weight;
     const int64_t offset = block.begin * self->stride, count = (block.end - block.begin) * self->stride;
@@ -121,8 +121,10 @@ static fl_wish_list list_wishes(const fl_scorer *self, fl_range block, fl_range 
                     (next.end - next.begin) * self->stride);
         fl_wish_for(&wishes, fl_panel_odds(self, next, 0), FL_BLOCK_ITEMS * self->width);
     }
+    if (self->operation->engine->pass->negatives)
+        return wishes;
     const bool updates = update_on_the_way(self) != NULL;
-    if (!self->operation->engine->pass->negatives && (!updates || self->chunk.begin > 0))
+    if (!updates || self->chunk.begin > 0)
         fl_wish_for(&wishes, table->gradient + offset, count);
     for (int plane = FL_FIRST_MOMENT; updates && plane < FL_PLANE_COUNT && table->planes[plane]; plane++)
         fl_wish_for(&wishes, table->planes[plane] + offset, count);

@@ -3,7 +3,7 @@
 #include "nn/cpu/vector/scores.h"
 
 /* So few rows of scores stay in the first-level cache beside a panel of states. */
-enum { SLAB_ROWS = 6, PANEL_WIDTH = FL_PRODUCT_VECTORS * FL_LANES };
+enum { SLAB_ROWS = 24, PANEL_WIDTH = FL_PRODUCT_VECTORS * FL_LANES };
 
 /* Some candidates' scores for a panel, without their biases. */
 typedef struct {
