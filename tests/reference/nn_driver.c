@@ -129,9 +129,9 @@ static fl_status exchange(const json_t *job, const fl_graph *graph, fl_network *
 
 static fl_status train(const json_t *job, const fl_graph *graph, fl_error *error) {
     const json_t *given = json_object_get(job, "optimizer"), *listed = json_object_get(given, "multipliers");
-    double multipliers[32];
-    for (size_t i = 0; i < FL_COUNT(multipliers); i++)
-        multipliers[i] = json_number_value(json_array_get(listed, i));
+    double multipliers[32] = {0}; /* the list, repeated */
+    for (size_t i = 0; json_array_size(listed) > 0 && i < FL_COUNT(multipliers); i++)
+        multipliers[i] = json_number_value(json_array_get(listed, i % json_array_size(listed)));
     if (listed && graph->layout.count > FL_COUNT(multipliers))
         return FL_REJECT(error, "too many multipliers");
     const fl_optimizer_settings optimizer = {text(given, "name"),           number(given, "momentum"),

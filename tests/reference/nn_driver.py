@@ -6,6 +6,7 @@ import os
 import subprocess
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -108,15 +109,15 @@ def train_ours(structure, model, batches, optimizer, rate, path, threads):
 
 
 class Stepper:
-    """torch.optim, with the driver's settings."""
+    """torch.optim, with the driver's settings. The list of multipliers repeats to cover the tensors."""
 
     def __init__(self, model, optimizer, rate):
         self.weights = dict(model.named_parameters())
         self.clip = optimizer.get("clip")
-        multipliers = optimizer.get("multipliers", [1] * len(self.weights))
+        multipliers = cycle(optimizer.get("multipliers", [1]))
         groups = [
             {"params": [weight], "lr": rate * multiplier, "weight_decay": optimizer.get("weight_decay", 0)}
-            for weight, multiplier in zip(self.weights.values(), multipliers, strict=True)
+            for weight, multiplier in zip(self.weights.values(), multipliers, strict=False)
         ]
         if optimizer["name"] == "adam":
             betas = (optimizer["beta1"], optimizer["beta2"])

@@ -100,8 +100,6 @@ def prepare_steps(model, optimizer):
     for session in case.batches[3]:
         session[1:] = UNKNOWN
     settings, rate, lazy = OPTIMIZERS[optimizer]
-    if "multipliers" in settings:
-        settings = settings | {"multipliers": (settings["multipliers"] * 4)[: len(case.model.state_dict())]}
     return case, settings, rate, train_torch(case, settings, rate, lazy)
 
 

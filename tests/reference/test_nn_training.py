@@ -20,9 +20,14 @@ BATCHES = [3, 2, 4, 1, 2, 3, 1, 2, 1, 2]
 ADAM = {"name": "adam", "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
 OPTIMIZERS = {
     "sgd": ({"name": "sgd"}, 0.01),
+    "sgd, multipliers": ({"name": "sgd", "multipliers": [0.5, 2, 1.5]}, 0.01),
     "sgd, decay": ({"name": "sgd", "weight_decay": 0.05}, 0.01),
     "momentum, decay": ({"name": "sgd", "momentum": 0.9, "weight_decay": 0.01}, 0.003),
     "sgd, clip": ({"name": "sgd", "clip": 0.5}, 0.05),
+    "adagrad, decay, multipliers": (
+        {"name": "adagrad", "epsilon": 1e-4, "weight_decay": 0.01, "multipliers": [1, 3, 0.5]},
+        0.001,
+    ),
     "adam": (ADAM, 0.001),
     "adam, decay, clip": (ADAM | {"beta1": 0.8, "epsilon": 1e-4, "weight_decay": 0.01, "clip": 2.0}, 0.001),
 }
@@ -88,7 +93,13 @@ def prepare(model_case, optimizer_case):
 
 @pytest.mark.parametrize(
     ("model_case", "optimizer_case", "path", "threads"),
-    [(model, optimizer, *way) for model in MODELS for optimizer in OPTIMIZERS for way in PATHS_AND_THREADS],
+    [
+        (model, optimizer, *way)
+        for model in MODELS
+        for optimizer in OPTIMIZERS
+        for way in PATHS_AND_THREADS
+        if "multipliers" not in optimizer or model.startswith("odd")
+    ],
 )
 def test_ten_steps_match(model_case, optimizer_case, path, threads):
     structure, model, batches, expected = prepare(model_case, optimizer_case)

@@ -12,14 +12,13 @@ static const fl_optimizer_settings with_momentum = {.name = "sgd", .momentum = 0
 
 /* The momentum after a first step is the gradient. It follows the count of steps in the state. */
 static float *find_gradient(const trial *subject, fl_network *network, int64_t size) {
-    const fl_batch batch = trial_batch(subject, size);
     float *gradient = malloc(fl_network_state_size(network));
-    assert_ok(fl_network_train(network, &batch, 0, &test_error));
+    trial_step(subject, network, size, 0);
     assert_ok(fl_network_get_state(network, gradient, &test_error));
     return memmove(gradient, (char *)gradient + sizeof(uint64_t), subject->size * sizeof *gradient);
 }
 
-/* The loss after moving one tensor by `factor` times its gradient. */
+/* The training loss after moving one tensor by `factor` times its gradient. */
 static double loss_along(const trial *subject, fl_network *network, const fl_tensor *tensor,
                          const float *gradient, double factor) {
     assert_ok(fl_network_set_weights(network, subject->weights, &test_error));
@@ -28,7 +27,7 @@ static double loss_along(const trial *subject, fl_network *network, const fl_ten
         moved[i] += (float)(factor * gradient[i]);
     assert_ok(fl_network_set_weights(network, moved, &test_error));
     free(moved);
-    return trial_loss(subject, network, TRIAL_BATCH);
+    return trial_step(subject, network, TRIAL_BATCH, 0);
 }
 
 static double norm_of(const float *values, const fl_tensor *tensor) {
@@ -38,9 +37,7 @@ static double norm_of(const float *values, const fl_tensor *tensor) {
     return sqrt(squares);
 }
 
-/* The step is short enough to cross few kinks of ReLU and pooling, and long enough to outweigh rounding. */
-static void check_slopes(const trial *subject, fl_network *network) {
-    const double step = 3e-4;
+static void check_slopes(const trial *subject, fl_network *network, double step) {
     float *gradient = find_gradient(subject, network, TRIAL_BATCH);
     for (size_t t = 0; t < subject->graph->layout.count; t++) {
         const fl_tensor *tensor = &subject->graph->layout.tensors[t];
@@ -54,17 +51,26 @@ static void check_slopes(const trial *subject, fl_network *network) {
     free(gradient);
 }
 
-TEST(the_loss_rises_along_each_gradient_by_its_norm) {
-    for (int pool = 1; pool <= 3; pool++) {
-        trial subject = trial_of_cnn(pool);
-        for (size_t path = 0; path < TRIAL_PATHS; path++) {
-            fl_network *network = trial_network(&subject, trial_paths[path], 1, &with_momentum);
-            if (network)
-                check_slopes(&subject, network);
-            fl_network_free(network);
-        }
-        trial_free(&subject);
+static void check_slopes_on_every_path(trial subject, double step) {
+    for (size_t path = 0; path < TRIAL_PATHS; path++) {
+        fl_network *network = trial_network(&subject, trial_paths[path], 1, &with_momentum);
+        if (network)
+            check_slopes(&subject, network, step);
+        fl_network_free(network);
     }
+    trial_free(&subject);
+}
+
+/* The step is short enough to cross few kinks of ReLU and pooling, and long enough to outweigh rounding. */
+TEST(the_loss_rises_along_each_gradient_by_its_norm) {
+    for (int pool = 1; pool <= 3; pool++)
+        check_slopes_on_every_path(trial_of_cnn(pool), 3e-4);
+}
+
+/* It has no kinks, and its gradients start small. */
+TEST(a_recommenders_loss_rises_likewise_under_the_same_masks_and_negatives) {
+    for (size_t i = 0; i < TRIAL_RECOMMENDERS; i++)
+        check_slopes_on_every_path(trial_of_gru4rec(trial_recommenders[i], 1), 2e-2);
 }
 
 static int64_t draw(fl_random *random, int64_t least, int64_t most) {
@@ -90,41 +96,69 @@ static fl_graph *random_graph(fl_random *random) {
     return graph;
 }
 
+static void check_against_reference(trial subject, int64_t size, fl_random *random, uint64_t seed) {
+    fl_network *reference = trial_network(&subject, trial_paths[0], 1, &with_momentum);
+    const double loss = trial_loss(&subject, reference, size);
+    float *expected = find_gradient(&subject, reference, size);
+    for (size_t path = 1; path < TRIAL_PATHS; path++) {
+        fl_network *network =
+            trial_network(&subject, trial_paths[path], (int)draw(random, 1, 3), &with_momentum);
+        if (!network)
+            continue;
+        assert_true(fabs(trial_loss(&subject, network, size) - loss) < 1e-6 * loss);
+        float *difference = find_gradient(&subject, network, size);
+        for (size_t i = 0; i < subject.size; i++)
+            difference[i] -= expected[i];
+        for (size_t t = 0; t < subject.graph->layout.count; t++) {
+            const fl_tensor *tensor = &subject.graph->layout.tensors[t];
+            if (!(norm_of(difference, tensor) <= 2e-5 * norm_of(expected, tensor)))
+                fail_msg("seed %d, %s: %s differs", (int)seed, fl_network_device(network), tensor->name);
+        }
+        free(difference);
+        fl_network_free(network);
+    }
+    free(expected);
+    fl_network_free(reference);
+    trial_free(&subject);
+}
+
 TEST(fast_paths_match_the_reference_on_random_graphs) {
     for (uint64_t seed = 0; seed < 60; seed++) {
         fl_random random = fl_random_stream(seed, "graph", 0, 0);
-        trial subject = trial_of_graph(random_graph(&random), seed);
-        const int64_t size = draw(&random, 1, TRIAL_BATCH);
-        fl_network *reference = trial_network(&subject, trial_paths[0], 1, &with_momentum);
-        const double loss = trial_loss(&subject, reference, size);
-        float *expected = find_gradient(&subject, reference, size);
-        for (size_t path = 1; path < TRIAL_PATHS; path++) {
-            fl_network *network =
-                trial_network(&subject, trial_paths[path], (int)draw(&random, 1, 3), &with_momentum);
-            if (!network)
-                continue;
-            assert_true(fabs(trial_loss(&subject, network, size) - loss) < 1e-6 * loss);
-            float *difference = find_gradient(&subject, network, size);
-            for (size_t i = 0; i < subject.size; i++)
-                difference[i] -= expected[i];
-            for (size_t t = 0; t < subject.graph->layout.count; t++) {
-                const fl_tensor *tensor = &subject.graph->layout.tensors[t];
-                if (!(norm_of(difference, tensor) <= 2e-5 * norm_of(expected, tensor)))
-                    fail_msg("seed %d, %s: %s differs", (int)seed, fl_network_device(network), tensor->name);
-            }
-            free(difference);
-            fl_network_free(network);
-        }
-        free(expected);
-        fl_network_free(reference);
-        trial_free(&subject);
+        const trial subject = trial_of_graph(random_graph(&random), seed);
+        check_against_reference(subject, draw(&random, 1, TRIAL_BATCH), &random, seed);
     }
+}
+
+TEST(fast_paths_match_the_reference_on_random_recommenders) {
+    for (uint64_t seed = 0; seed < 48; seed++) {
+        fl_random random = fl_random_stream(seed, "recommender", 0, 0);
+        trial_recommender given = {.hidden = 1 + (int64_t)seed, .tied = seed % 3 == 0};
+        given.items = draw(&random, 2, 400);
+        given.embedding = given.tied ? given.hidden : draw(&random, 1, 40);
+        given.layers = draw(&random, 1, 2);
+        given.negatives = draw(&random, 0, 1) ? draw(&random, 1, 250) : 0;
+        given.dropout = 0.2 * (double)draw(&random, 0, 1);
+        given.longest = (int32_t)draw(&random, 2, 40);
+        check_against_reference(trial_of_gru4rec(given, seed), draw(&random, 1, TRIAL_BATCH), &random, seed);
+    }
+}
+
+/* The odds of so many items are kept for fewer queries than the first two sessions have. */
+TEST(fast_paths_match_the_reference_on_a_large_vocabulary) {
+    fl_random random = fl_random_stream(0, "threads", 0, 0);
+    const trial_recommender given = {
+        .items = 110000, .embedding = 2, .hidden = 2, .layers = 1, .tied = true, .longest = 75};
+    check_against_reference(trial_of_gru4rec(given, 0), 2, &random, 0);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_loss_rises_along_each_gradient_by_its_norm),
         cmocka_unit_test(fast_paths_match_the_reference_on_random_graphs),
+        cmocka_unit_test(a_recommenders_loss_rises_likewise_under_the_same_masks_and_negatives),
+        cmocka_unit_test(fast_paths_match_the_reference_on_random_recommenders),
+        cmocka_unit_test(fast_paths_match_the_reference_on_a_large_vocabulary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

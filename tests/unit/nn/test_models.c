@@ -21,6 +21,11 @@ TEST(models_have_their_published_parameter_counts) {
     assert_int_equal(count_parameters("lenet", NULL, 0), 33580);
     assert_int_equal(count_parameters("mnist_mlp", NULL, 0), 199210);
     assert_int_equal(count_parameters("mnist_softmax", NULL, 0), 7850);
+
+    /* Two tables and a bias for 10 items, and for each level two 300 x 100 matrices with their biases. */
+    assert_int_equal(count_parameters("gru4rec", NULL, 0), 2010 + 60600);
+    assert_int_equal(count_parameters("gru4rec", "tied", 1), 1010 + 60600);
+    assert_int_equal(count_parameters("gru4rec", "layers", 3), 2010 + 3 * 60600);
 }
 
 TEST(counts_past_32_bits_are_exact) {
@@ -43,6 +48,49 @@ TEST(a_bad_model_is_refused_with_its_cause) {
     assert_rejected(build("lenet", 0, NULL, 0, &graph), "input");
     assert_rejected(build("lenet", INT64_MAX, NULL, 0, &graph), "input");
     assert_null(graph);
+}
+
+TEST(a_bad_recommender_is_refused_with_its_cause) {
+    fl_graph *graph;
+    assert_rejected(build("gru4rec", 0, "dropout", 1, &graph), "at least 0 and below 1");
+    assert_rejected(build("gru4rec", 0, "dropout", NAN, &graph), "at least 0 and below 1");
+    assert_rejected(build("gru4rec", 0, "tied", 2, &graph), "from 0 to 1");
+    assert_rejected(build("gru4rec", 0, "negatives", -1, &graph), "whole number from 0");
+    assert_rejected(build("gru4rec", 0, "layers", 0, &graph), "whole number from 1");
+    const fl_model_option options[] = {{"tied", 1}, {"hidden", 64}};
+    fl_model_spec spec = {"gru4rec", 0, 0, 0, 10, options, FL_COUNT(options)};
+    assert_rejected(fl_model_build(&spec, &graph, &test_error), "one size, not 100 and 64");
+    spec.classes = INT64_MAX;
+    assert_rejected(fl_model_build(&spec, &graph, &test_error), "layer embedding");
+}
+
+TEST(a_model_says_what_it_takes) {
+    fl_sample_kind kind;
+    assert_ok(fl_model_sample_kind("gru4rec", &kind, &test_error));
+    assert_int_equal(kind, FL_SAMPLE_SESSION);
+    assert_ok(fl_model_sample_kind("lenet", &kind, &test_error));
+    assert_int_equal(kind, FL_SAMPLE_IMAGE);
+    assert_rejected(fl_model_sample_kind("gru4rek", &kind, &test_error), "did you mean \"gru4rec\"");
+}
+
+static void assert_cannot_append(fl_graph *graph, fl_layer_kind kind, const char *words) {
+    const fl_layer layer = {.kind = kind, .outputs = 3, .items = 3};
+    assert_rejected(fl_graph_append(graph, "late", layer, &test_error), words);
+    fl_graph_free(graph);
+}
+
+TEST(layers_for_sessions_are_refused_out_of_their_place) {
+    fl_graph *graph;
+    assert_ok(build("lenet", 28, NULL, 0, &graph));
+    assert_cannot_append(graph, FL_LAYER_GRU, "needs sessions");
+    assert_ok(build("gru4rec", 0, NULL, 0, &graph));
+    assert_cannot_append(graph, FL_LAYER_RELU, "follow the scores");
+    assert_ok(fl_graph_new_for_sessions(&graph, &test_error));
+    fl_network *network;
+    assert_rejected(
+        fl_network_new(graph, &(fl_network_settings){"cpu", 1, 1, NULL, 2}, &network, &test_error),
+        "must end in scores");
+    assert_cannot_append(graph, FL_LAYER_GRU, "embedding, as its first layer");
 }
 
 TEST(nodes_name_their_inputs) {
@@ -98,6 +146,9 @@ int main(void) {
         cmocka_unit_test(models_have_their_published_parameter_counts),
         cmocka_unit_test(counts_past_32_bits_are_exact),
         cmocka_unit_test(a_bad_model_is_refused_with_its_cause),
+        cmocka_unit_test(a_bad_recommender_is_refused_with_its_cause),
+        cmocka_unit_test(a_model_says_what_it_takes),
+        cmocka_unit_test(layers_for_sessions_are_refused_out_of_their_place),
         cmocka_unit_test(nodes_name_their_inputs),
         cmocka_unit_test(starting_weights_follow_the_seed_and_are_uniform_within_the_fan_in_bound),
     };

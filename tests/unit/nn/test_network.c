@@ -19,6 +19,7 @@ typedef struct {
 static void *take_steps(void *context) {
     runner *self = context;
     const int64_t sizes[] = {3, TRIAL_BATCH, 1};
+    fl_network_seed(self->network, fl_random_stream(1, "steps", 0, 0));
     for (size_t i = 0; i < FL_COUNT(sizes) && self->status == FL_OK; i++) {
         const fl_batch batch = trial_batch(self->subject, sizes[i]);
         self->status = fl_network_train(self->network, &batch, 0.01, &self->error);
@@ -32,22 +33,25 @@ static void train(const trial *subject, fl_network *network) {
     assert_ok(self.status);
 }
 
-static void assert_same_weights(const trial *subject, fl_network *one, fl_network *other) {
-    float *expected = trial_weights(subject, one), *actual = trial_weights(subject, other);
-    assert_memory_equal(actual, expected, subject->size * sizeof(float));
-    free(expected);
-    free(actual);
+/* Fused and unfused convolutions, and then the recommenders. */
+enum { IMAGE_TRIALS = 2, ALL_TRIALS = IMAGE_TRIALS + TRIAL_RECOMMENDERS };
+
+static trial numbered_trial(int index) {
+    return index < IMAGE_TRIALS ? trial_of_cnn(2 + index)
+                                : trial_of_gru4rec(trial_recommenders[index - IMAGE_TRIALS], 1);
 }
 
-/* Gives the check two new, equal networks on two threads: fused and unfused convolutions, each fast path, and
- * each optimiser. */
-static void for_each_pair(void (*check)(const trial *subject, fl_network *one, fl_network *other)) {
-    for (int pool = 2; pool <= 3; pool++) {
-        trial subject = trial_of_cnn(pool);
+/* Gives the check two new, equal networks on two threads: each trial, each fast path, and each optimiser. The
+ * second is planned for more clicks. */
+static void for_each_pair(int trials,
+                          void (*check)(const trial *subject, fl_network *one, fl_network *other)) {
+    for (int index = 0; index < trials; index++) {
+        trial subject = numbered_trial(index), roomy = subject;
+        roomy.max_clicks *= 9;
         for (size_t path = 1; path < TRIAL_PATHS; path++) {
             for (size_t i = 0; i < TRIAL_OPTIMIZERS; i++) {
                 fl_network *one = trial_network(&subject, trial_paths[path], 2, &trial_optimizers[i]);
-                fl_network *other = trial_network(&subject, trial_paths[path], 2, &trial_optimizers[i]);
+                fl_network *other = trial_network(&roomy, trial_paths[path], 2, &trial_optimizers[i]);
                 if (one)
                     check(&subject, one, other);
                 fl_network_free(one);
@@ -68,13 +72,13 @@ static void check_resume(const trial *subject, fl_network *one, fl_network *othe
     train(subject, one);
     assert_true(trial_loss(subject, other, TRIAL_BATCH) > 0);
     train(subject, other);
-    assert_same_weights(subject, one, other);
+    trial_assert_same_weights(subject, one, other);
     free(weights);
     free(saved);
 }
 
 TEST(weights_and_state_resume_training_bit_for_bit) {
-    for_each_pair(check_resume);
+    for_each_pair(ALL_TRIALS, check_resume);
 }
 
 static void check_poison(const trial *subject, fl_network *one, fl_network *other) {
@@ -93,11 +97,11 @@ static void check_poison(const trial *subject, fl_network *one, fl_network *othe
     assert_ok(fl_network_set_weights(other, subject->weights, &test_error));
     assert_ok(fl_network_set_state(other, NULL, &test_error));
     train(subject, other);
-    assert_same_weights(subject, one, other);
+    trial_assert_same_weights(subject, one, other);
 }
 
 TEST(a_weight_that_is_not_finite_shows_in_the_loss_and_leaves_no_trace) {
-    for_each_pair(check_poison);
+    for_each_pair(IMAGE_TRIALS, check_poison);
 }
 
 static void check_threads(const trial *subject, fl_network *one, fl_network *other) {
@@ -109,15 +113,14 @@ static void check_threads(const trial *subject, fl_network *one, fl_network *oth
         pthread_join(thread, NULL);
         assert_ok(elsewhere.status);
     }
-    assert_same_weights(subject, one, other);
+    trial_assert_same_weights(subject, one, other);
 }
 
 TEST(networks_run_at_once_and_move_between_threads) {
-    for_each_pair(check_threads);
+    for_each_pair(ALL_TRIALS, check_threads);
 }
 
-TEST(a_clip_that_never_bites_gives_the_bytes_of_the_fused_update) {
-    trial subject = trial_of_cnn(2);
+static void check_idle_clip(trial subject) {
     for (size_t path = 0; path < TRIAL_PATHS; path++) {
         for (size_t i = 0; i < TRIAL_OPTIMIZERS - 1; i++) {
             fl_optimizer_settings clipped = trial_optimizers[i];
@@ -128,12 +131,18 @@ TEST(a_clip_that_never_bites_gives_the_bytes_of_the_fused_update) {
                 continue;
             train(&subject, fused);
             train(&subject, staged);
-            assert_same_weights(&subject, fused, staged);
+            trial_assert_same_weights(&subject, fused, staged);
             fl_network_free(fused);
             fl_network_free(staged);
         }
     }
     trial_free(&subject);
+}
+
+TEST(a_clip_that_never_bites_gives_the_bytes_of_the_fused_update) {
+    check_idle_clip(trial_of_cnn(2));
+    for (int index = IMAGE_TRIALS; index < ALL_TRIALS; index++)
+        check_idle_clip(numbered_trial(index));
 }
 
 TEST(the_callers_floating_point_mode_is_neither_used_nor_changed) {
@@ -180,6 +189,8 @@ TEST(bad_settings_are_refused_with_their_cause) {
     assert_refused(&subject, (fl_network_settings){"cpu", 1, 0, NULL, 0}, "batch size");
     assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &unknown, 0}, "lion");
     assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &stuck, 0}, "beta2");
+    const fl_optimizer_settings backwards = {.name = "sgd", .rate_multipliers = (const double[8]){[7] = -1}};
+    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &backwards, 0}, "rate multiplier");
     setenv("FLURRY_CPU", "avx3", 1);
     assert_refused(&subject, (fl_network_settings){"auto", 1, 1, NULL, 0}, "FLURRY_CPU is \"avx3\"");
     unsetenv("FLURRY_CPU");
@@ -197,6 +208,8 @@ TEST(a_bad_batch_is_refused) {
     assert_rejected(fl_network_evaluate(network, &batch, &test_error), "label -1");
     batch.size = TRIAL_BATCH + 1;
     assert_rejected(fl_network_evaluate(network, &batch, &test_error), "1 to 7 samples");
+    batch = (fl_batch){.size = 1, .lengths = (const int32_t[]){2}, .items = subject.labels};
+    assert_rejected(fl_network_evaluate(network, &batch, &test_error), "takes images");
     fl_network_free(network);
     trial_free(&subject);
 }

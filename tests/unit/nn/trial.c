@@ -10,8 +10,21 @@ const char *const trial_paths[TRIAL_PATHS] = {"reference", "portable", "avx2", "
 const fl_optimizer_settings trial_optimizers[TRIAL_OPTIMIZERS] = {
     {.name = "sgd"},
     {.name = "sgd", .momentum = 0.9, .weight_decay = 0.01},
+    {.name = "adagrad", .epsilon = 1e-10},
     {.name = "adam", .beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8},
     {.name = "adam", .beta1 = 0.9, .beta2 = 0.999, .epsilon = 1e-8, .clip = 0.1},
+};
+
+const trial_recommender trial_recommenders[TRIAL_RECOMMENDERS] = {
+    {.items = 301, .embedding = 9, .hidden = 35, .layers = 2, .longest = 25},
+    {.items = 301,
+     .embedding = 19,
+     .hidden = 19,
+     .layers = 1,
+     .negatives = 200,
+     .dropout = 0.3,
+     .tied = true,
+     .longest = 25},
 };
 
 trial trial_of_graph(fl_graph *graph, uint64_t seed) {
@@ -37,19 +50,46 @@ trial trial_of_cnn(int pool) {
     return trial_of_graph(graph, 1);
 }
 
+trial trial_of_gru4rec(trial_recommender given, uint64_t seed) {
+    const fl_model_option options[] = {{"embedding", (double)given.embedding},
+                                       {"hidden", (double)given.hidden},
+                                       {"layers", (double)given.layers},
+                                       {"negatives", (double)given.negatives},
+                                       {"dropout", given.dropout},
+                                       {"tied", given.tied}};
+    const fl_model_spec spec = {"gru4rec", 0, 0, 0, given.items, options, FL_COUNT(options)};
+    fl_graph *graph;
+    assert_ok(fl_model_build(&spec, &graph, &test_error));
+    trial subject = trial_of_graph(graph, seed);
+    subject.items = calloc(TRIAL_BATCH * (size_t)given.longest, sizeof(int32_t));
+    fl_random random = fl_random_stream(seed, "sessions", 0, 0);
+    for (size_t i = 0; i < TRIAL_BATCH; i++) {
+        subject.lengths[i] =
+            i == 1 ? given.longest : 2 + (int32_t)fl_random_below(&random, (uint64_t)given.longest - 1);
+        subject.max_clicks += subject.lengths[i];
+    }
+    for (int64_t i = 0; i < subject.max_clicks; i++)
+        subject.items[i] =
+            i % 11 == 10 ? FL_UNKNOWN_ITEM : (int32_t)fl_random_below(&random, (uint64_t)given.items);
+    return subject;
+}
+
 void trial_free(trial *subject) {
+    free(subject->items);
     fl_graph_free(subject->graph);
     free(subject->weights);
     free(subject->inputs);
 }
 
 fl_batch trial_batch(const trial *subject, int64_t size) {
+    if (subject->items)
+        return (fl_batch){.size = size, .lengths = subject->lengths, .items = subject->items};
     return (fl_batch){.size = size, .inputs = subject->inputs, .labels = subject->labels};
 }
 
 fl_network *trial_network(const trial *subject, const char *path, int threads,
                           const fl_optimizer_settings *optimizer) {
-    const fl_network_settings settings = {"cpu", threads, TRIAL_BATCH, optimizer, 0};
+    const fl_network_settings settings = {"cpu", threads, TRIAL_BATCH, optimizer, subject->max_clicks};
     fl_network *network;
     setenv("FLURRY_CPU", path, 1);
     const fl_status status = fl_network_new(subject->graph, &settings, &network, &test_error);
@@ -68,12 +108,41 @@ float *trial_weights(const trial *subject, fl_network *network) {
     return weights;
 }
 
-double trial_loss(const trial *subject, fl_network *network, int64_t size) {
-    const fl_batch batch = trial_batch(subject, size);
+void trial_assert_same_weights(const trial *subject, fl_network *one, fl_network *other) {
+    float *expected = trial_weights(subject, one), *actual = trial_weights(subject, other);
+    assert_memory_equal(actual, expected, subject->size * sizeof(float));
+    free(expected);
+    free(actual);
+}
+
+static fl_totals take_totals(fl_network *network) {
     fl_totals totals;
     assert_ok(fl_network_take_totals(network, &totals, &test_error));
+    return totals;
+}
+
+double trial_step(const trial *subject, fl_network *network, int64_t size, double rate) {
+    const fl_batch batch = trial_batch(subject, size);
+    take_totals(network);
+    fl_network_seed(network, fl_random_stream(1, "step", 0, 0));
+    assert_ok(fl_network_train(network, &batch, rate, &test_error));
+    const fl_totals totals = take_totals(network);
+    return totals.loss / (double)totals.samples;
+}
+
+fl_totals trial_evaluate(const trial *subject, fl_network *network, int64_t size) {
+    const fl_batch batch = trial_batch(subject, size);
+    int64_t predictions = 0;
+    for (int64_t i = 0; i < size; i++)
+        predictions += subject->items ? subject->lengths[i] - 1 : 1;
+    take_totals(network);
     assert_ok(fl_network_evaluate(network, &batch, &test_error));
-    assert_ok(fl_network_take_totals(network, &totals, &test_error));
-    assert_int_equal(totals.samples, size);
-    return totals.loss / (double)size;
+    const fl_totals totals = take_totals(network);
+    assert_int_equal(totals.samples, predictions);
+    return totals;
+}
+
+double trial_loss(const trial *subject, fl_network *network, int64_t size) {
+    const fl_totals totals = trial_evaluate(subject, network, size);
+    return totals.loss / (double)(totals.samples - totals.unknown);
 }

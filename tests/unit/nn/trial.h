@@ -6,12 +6,12 @@
 #include "nn/network.h"
 #include "tests/support/check.h"
 
-enum { TRIAL_BATCH = 7, TRIAL_PATHS = 4, TRIAL_OPTIMIZERS = 4 };
+enum { TRIAL_BATCH = 7, TRIAL_PATHS = 4, TRIAL_OPTIMIZERS = 5 };
 
 /* The reference comes first. */
 extern const char *const trial_paths[TRIAL_PATHS];
 
-/* Plain SGD, momentum with decay, Adam, and Adam with clipping. */
+/* Plain SGD, momentum with decay, Adagrad, Adam, and Adam with clipping. */
 extern const fl_optimizer_settings trial_optimizers[TRIAL_OPTIMIZERS];
 
 typedef struct {
@@ -19,6 +19,8 @@ typedef struct {
     size_t size; /* of the weights */
     float *weights, *inputs;
     int32_t labels[TRIAL_BATCH];
+    int32_t lengths[TRIAL_BATCH], *items; /* sessions */
+    int64_t max_clicks;
 } trial;
 
 /* Takes over the graph. */
@@ -26,6 +28,21 @@ trial trial_of_graph(fl_graph *graph, uint64_t seed);
 
 /* A small `mnist_cnn` whose sizes are no multiple of any vector. */
 trial trial_of_cnn(int pool);
+
+/* A `gru4rec`. Its sessions have 2 to `longest` clicks, the second has that many, and some are unknown. */
+typedef struct {
+    int64_t items, embedding, hidden, layers, negatives;
+    double dropout;
+    bool tied;
+    int32_t longest;
+} trial_recommender;
+
+trial trial_of_gru4rec(trial_recommender given, uint64_t seed);
+
+/* Between them they take every branch of training: full and untied, or sampled and tied, with dropout. */
+enum { TRIAL_RECOMMENDERS = 2 };
+extern const trial_recommender trial_recommenders[TRIAL_RECOMMENDERS];
+
 void trial_free(trial *subject);
 
 fl_batch trial_batch(const trial *subject, int64_t size);
@@ -37,7 +54,14 @@ fl_network *trial_network(const trial *subject, const char *path, int threads,
 /* The network's weights, which the caller frees. */
 float *trial_weights(const trial *subject, fl_network *network);
 
-/* The mean loss of the first `size` samples. */
+void trial_assert_same_weights(const trial *subject, fl_network *one, fl_network *other);
+
+/* Takes a step on the first `size` samples, always with the same masks and negatives. Returns the mean loss.
+ */
+double trial_step(const trial *subject, fl_network *network, int64_t size, double rate);
+
+/* The totals and the mean loss of the first `size` samples. */
+fl_totals trial_evaluate(const trial *subject, fl_network *network, int64_t size);
 double trial_loss(const trial *subject, fl_network *network, int64_t size);
 
 #endif
