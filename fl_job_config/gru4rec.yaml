@@ -3,7 +3,7 @@ model:
   options:
     tied: true
     dropout: 0.25
-rounds: 16
+rounds: 14
 data:
   path: mid_data/node4/{id}
 federation:
@@ -12,5 +12,7 @@ local:
   epochs: 1
   batch_size: 125
   optimizer: adagrad
-  lr: 0.1
+  lr: 0.2
+  lr_multipliers:
+    "gru.*": 0.5
   keep_optimizer: true

@@ -14,7 +14,14 @@ from support import program, refused, run, run_json
 
 TRAIN = make_sessions(600)
 TEST = [*make_sessions(80, seed=1), ["new", "214500003", "214500004"], ["214500005", "new", "214500006"]]
-SMALL = {"model.options.embedding": 16, "model.options.hidden": 16, "local.batch_size": 32, "rounds": 3}
+SMALL = {
+    "model.options.embedding": 16,
+    "model.options.hidden": 16,
+    "local.batch_size": 32,
+    "rounds": 3,
+    "local.lr": 0.1,
+    "local.lr_multipliers": "{}",
+}
 
 
 def options(settings):

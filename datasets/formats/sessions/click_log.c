@@ -59,7 +59,7 @@ static fl_status check_unrounded(const char *id, fl_error *error) {
     return FL_REJECT(error, "an id has been rounded to %s; export the log again with its ids as text", id);
 }
 
-/* A session may be printed as a list: [3, 1, 4]. Flurry's own shards have spaces, and never are. */
+/* A session may be printed as a list: [3, 1, 4]. */
 static void remove_brackets(const fl_row *row) {
     char *last = row->cells[row->count - 1];
     if (row->cells[0][0] == '[' && fl_ends_with(last, "]")) {
