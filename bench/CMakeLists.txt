@@ -1,2 +1,4 @@
-add_executable(bench_train_step train_step.c)
-target_link_libraries(bench_train_step PRIVATE fl_nn fl_base)
+foreach(name train_step gru4rec_step)
+  add_executable(bench_${name} ${name}.c turns.c)
+  target_link_libraries(bench_${name} PRIVATE fl_nn fl_base)
+endforeach()

@@ -3,11 +3,9 @@
 #include "base/cli.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "nn/network.h"
+#include "turns.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     SIDE = 28,
@@ -18,19 +16,20 @@ enum {
 
 typedef struct {
     int64_t batch, threads;
-    double rate, momentum, seconds;
-    bool evaluate, cpu_time;
+    double momentum;
+    bench_turns turns;
 } bench_settings;
 
 static const fl_option options[] = {
     {"batch", "N", FL_OPTION_INTEGER, offsetof(bench_settings, batch), "samples in a step", 1, 4096},
     {"threads", "N", FL_OPTION_INTEGER, offsetof(bench_settings, threads), "threads to use", 1, 256},
-    {"rate", "X", FL_OPTION_NUMBER, offsetof(bench_settings, rate), "learning rate", 0, 10},
+    {"rate", "X", FL_OPTION_NUMBER, offsetof(bench_settings, turns.rate), "learning rate", 0, 10},
     {"momentum", "X", FL_OPTION_NUMBER, offsetof(bench_settings, momentum), "SGD's momentum", 0, 1},
-    {"seconds", "X", FL_OPTION_NUMBER, offsetof(bench_settings, seconds), "length of a turn", 0, 3600},
-    {"evaluate", NULL, FL_OPTION_FLAG, offsetof(bench_settings, evaluate), "run only the forward pass", 0, 0},
-    {"cpu-time", NULL, FL_OPTION_FLAG, offsetof(bench_settings, cpu_time), "use the thread's CPU clock", 0,
-     0},
+    {"seconds", "X", FL_OPTION_NUMBER, offsetof(bench_settings, turns.seconds), "length of a turn", 0, 3600},
+    {"evaluate", NULL, FL_OPTION_FLAG, offsetof(bench_settings, turns.evaluate), "run only the forward pass",
+     0, 0},
+    {"cpu-time", NULL, FL_OPTION_FLAG, offsetof(bench_settings, turns.cpu_time), "use the thread's CPU clock",
+     0, 0},
 };
 
 static const fl_command command = {
@@ -44,59 +43,30 @@ static const fl_command command = {
     .option_count = FL_COUNT(options),
 };
 
-static double now(const bench_settings *settings) {
-    struct timespec time;
-    clock_gettime(settings->cpu_time ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-static fl_status take_turns(fl_network *network, const fl_text *samples, const bench_settings *settings,
-                            fl_error *error) {
-    const int64_t count = (int64_t)(samples->size / SAMPLE_BYTES), batches = count / settings->batch;
-    if (batches == 0)
+static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
+                     fl_error *error) {
+    const int64_t count = (int64_t)(samples->size / SAMPLE_BYTES), size = settings->batch;
+    if (count < size)
         return FL_REJECT(error, "the samples do not fill one batch");
     const float *images = (const float *)samples->data;
     const int32_t *labels = (const int32_t *)(images + count * PIXELS);
-    char line[16];
-    for (int64_t step = 0; fgets(line, sizeof line, stdin);) {
-        const double start = now(settings);
-        do {
-            const int64_t first = step++ % batches * settings->batch;
-            const fl_batch batch = {
-                .size = settings->batch, .inputs = images + first * PIXELS, .labels = labels + first};
-            FL_TRY(settings->evaluate ? fl_network_evaluate(network, &batch, error)
-                                      : fl_network_train(network, &batch, settings->rate, error));
-        } while (now(settings) - start < settings->seconds);
-        const double seconds = now(settings) - start;
-        fl_totals totals;
-        FL_TRY(fl_network_take_totals(network, &totals, error));
-        printf("%.1f %.4f %s\n", (double)totals.samples / seconds, totals.loss / (double)totals.samples,
-               fl_network_device(network));
-        fflush(stdout);
-    }
-    return FL_OK;
-}
-
-static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
-                     fl_error *error) {
+    fl_batch *batches = calloc((size_t)(count / size), sizeof *batches);
+    if (!batches)
+        return FL_NO_MEMORY(error);
+    bench_turns turns = settings->turns;
+    turns.batches = batches;
+    for (int64_t first = 0; first + size <= count; first += size)
+        batches[turns.batch_count++] =
+            (fl_batch){.size = size, .inputs = images + first * PIXELS, .labels = labels + first};
     const fl_optimizer_settings optimizer = {.name = "sgd", .momentum = settings->momentum};
-    const fl_network_settings setup = {"cpu", (int)settings->threads, settings->batch, &optimizer, 0};
-    fl_network *network = NULL;
-    float *weights = malloc((size_t)fl_graph_layout(graph)->size * sizeof *weights);
-    fl_status status = weights ? fl_network_new(graph, &setup, &network, error) : FL_NO_MEMORY(error);
-    if (status == FL_OK) {
-        fl_graph_initialise(graph, 1, weights);
-        status = fl_network_set_weights(network, weights, error);
-    }
-    if (status == FL_OK)
-        status = take_turns(network, samples, settings, error);
-    fl_network_free(network);
-    free(weights);
+    const fl_network_settings setup = {"cpu", (int)settings->threads, size, &optimizer, 0};
+    const fl_status status = bench_take_turns(graph, &setup, &turns, error);
+    free(batches);
     return status;
 }
 
 int main(int argc, char **argv) {
-    bench_settings settings = {.batch = 10, .threads = 1, .rate = 0.05, .seconds = 1};
+    bench_settings settings = {.batch = 10, .threads = 1, .turns = {.rate = 0.05, .seconds = 1}};
     fl_arguments arguments;
     fl_error error;
     fl_text samples = {0};
