@@ -57,7 +57,7 @@ def random_batches(sizes, shape, classes):
 
 
 class Reply:
-    """Trains in the driver, and hands out what it wrote, piece by piece. `model` gives the starting weights."""
+    """Trains in the driver, from the weights of `model`, and hands out what it wrote piece by piece."""
 
     def __init__(self, job, model, inputs, path):
         tensors = model.state_dict()
@@ -90,7 +90,13 @@ class Reply:
 
 def make_job(batches, optimizer, rate, threads):
     sizes = [len(batch) for batch in batches]
-    return dict(optimizer=optimizer, rate=rate, threads=threads, batches=sizes, max_batch=max(sizes))
+    return {
+        "optimizer": optimizer,
+        "rate": rate,
+        "threads": threads,
+        "batches": sizes,
+        "max_batch": max(sizes),
+    }
 
 
 def train_ours(structure, model, batches, optimizer, rate, path, threads):

@@ -28,6 +28,9 @@ class GRU4Rec(nn.Module):
         weight = self.embedding.weight if self.output.weight is None else self.output.weight
         return nn.functional.linear(states, weight, self.output.bias)
 
+    def forward(self, clicks):
+        return self.scores(self.gru(self.embedding(clicks))[0])
+
 
 class Case:
     """A model with seeded weights, and batches of sessions of the given lengths."""

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 import torch
 from nn_driver import PATHS_AND_THREADS, assert_near, distance
-from nn_sessions import UNKNOWN, Case, run_stack, train_ours, train_torch
+from nn_sessions import UNKNOWN, Case, train_ours, train_torch
 
 RAGGED = [4, 2, 9, 2, 3, 17, 5, 2, 3, 6]
 SMALL = {"embedding": 19, "hidden": 19}
@@ -60,11 +60,17 @@ def test_outputs_and_gradients_match(name, path, threads):
     assert_same_pass(train_ours(case, *GRADIENT, path, threads), expected)
 
 
-def test_the_reference_stack_is_one_pytorch_gru():
+def test_the_documented_module_gives_our_scores():
     case, _ = prepare_pass("three layers")
-    session = case.batches[0][5]
-    expected = case.model.gru(case.model.embedding(session))[0]
-    torch.testing.assert_close(run_stack(case.model, case.batches[0])[5], expected)
+    expected = torch.stack([case.model(session)[-1] for session in case.batches[0]]).detach().numpy()
+    assert_near(train_ours(case, *GRADIENT, "", 1).logits[0], expected, 2e-6, "the prediction")
+
+
+@pytest.mark.parametrize(("path", "threads"), PATHS_AND_THREADS)
+def test_drawing_every_item_gives_the_full_softmax(path, threads):
+    items, lengths, options = PASSES["unknown items"]
+    case = Case(items, [lengths], **options, negatives=2 * items)
+    assert_same_pass(train_ours(case, *GRADIENT, path, threads), prepare_pass("unknown items")[1])
 
 
 ADAGRAD = {"name": "adagrad", "epsilon": 1e-6}

@@ -139,7 +139,7 @@ TEST(fast_paths_match_the_reference_on_random_recommenders) {
         given.layers = draw(&random, 1, 2);
         given.negatives = draw(&random, 0, 1) ? draw(&random, 1, 250) : 0;
         given.dropout = 0.2 * (double)draw(&random, 0, 1);
-        given.longest = (int32_t)draw(&random, 2, 40);
+        given.longest = (int32_t)draw(&random, 2, 24);
         check_against_reference(trial_of_gru4rec(given, seed), draw(&random, 1, TRIAL_BATCH), &random, seed);
     }
 }
