@@ -9,7 +9,8 @@
 
 #include <stdbool.h>
 
-/* The update rules are those of torch.optim. */
+/* The update rules are those of torch.optim, except that the rows of an item table that a step does not use
+ * keep their weights and moments. */
 typedef struct {
     const char *name; /* "sgd", "adam" or "adagrad" */
     double momentum;  /* sgd */
