@@ -26,6 +26,7 @@ flurry_fuzzer(idx USES fl_datasets)
 flurry_fuzzer(image USES fl_image)
 flurry_fuzzer(safetensors USES fl_base)
 flurry_fuzzer(schema USES fl_datasets)
+flurry_fuzzer(sessions USES fl_datasets)
 flurry_fuzzer(yaml USES fl_base)
 
 flurry_fuzzer(recipe USES fl_job)
