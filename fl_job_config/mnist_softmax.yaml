@@ -4,6 +4,7 @@ model:
   name: mnist_softmax
 data:
   path: mid_data/mnist/{id}
+  classes: 10
 federation:
   trainers: 4
 local:

@@ -17,5 +17,6 @@ flurry_library(fl_job
   SOURCES claim.c fixed_point.c job.c keys.c recipe.c recipe_keys.c recipe_read.c recipe_resolve.c
           recipe_table.c role.c store.c ${CMAKE_CURRENT_BINARY_DIR}/ready_made.c
   USES fl_base OpenSSL::Crypto)
-# Lets the compiler vectorise the rounding in fixed_point.c. It changes no result.
-set_source_files_properties(fixed_point.c PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+# Lets the compiler vectorise fixed_point.c, and changes no result. With -fno-math-errno too, GCC 12 would turn its
+# rounding into a scalar conversion.
+set_source_files_properties(fixed_point.c PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

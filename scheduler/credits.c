@@ -46,6 +46,13 @@ static void grant(fl_scheduler *scheduler, fl_seat *seat, bool upload) {
     fl_seat_move(scheduler, seat, upload ? FL_UPLOADING : FL_DOWNLOADING);
 }
 
+/* Accepted updates stay staged while there is room, since servers add several at once for less. */
+static void make_room(fl_scheduler *scheduler) {
+    for (fl_credit *credit = scheduler->credits; credit < scheduler->credits + FL_MAX_CREDITS; credit++)
+        if (credit->weight != 0 && !credit->due)
+            credit->due = scheduler->servers_stale = true;
+}
+
 /* Downloads go first: each starts a trainer's work, and is over sooner. */
 void fl_credits_grant(fl_scheduler *scheduler) {
     if (!fl_servers_restored(scheduler) || scheduler->trainers_dismissed)
@@ -60,6 +67,8 @@ void fl_credits_grant(fl_scheduler *scheduler) {
             if (seat->state == state)
                 grant(scheduler, seat, state == FL_WANTS_UPLOAD);
         }
+        if (queue->count > 0)
+            make_room(scheduler);
     }
 }
 
@@ -104,7 +113,6 @@ static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares
     seat->credit = NULL;
     scheduler->counted_weight += credit->weight;
     scheduler->short_at = FL_NEVER;
-    scheduler->servers_stale = true;
     fl_seat_move(scheduler, seat, FL_DONE);
     double done = (double)scheduler->seats_in[FL_DONE] / (double)scheduler->seat_count;
     fl_show_progress(&scheduler->machine,

@@ -91,7 +91,7 @@ void fl_order_server(fl_scheduler *scheduler, uint32_t server) {
         entry->id = credit->id;
         entry->trainer = credit->trainer;
         entry->upload = credit->upload;
-        entry->weight = credit->weight;
+        entry->weight = credit->due || scheduler->phase == FL_APPLYING ? credit->weight : 0;
     }
     Fl__Message message = make_envelope(scheduler, contact, FL__MESSAGE__BODY_SERVER_ORDER);
     message.server_order = &order;

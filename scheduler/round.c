@@ -186,7 +186,7 @@ static void advance_training(fl_scheduler *scheduler) {
     if (!enough) {
         scheduler->short_at = FL_MIN(scheduler->short_at, now);
         resolve_shortfall(scheduler);
-    } else if (scheduler->credit_count == 0) {
+    } else {
         fl_record_training(scheduler);
         fl_scheduler_enter(scheduler, FL_APPLYING);
     }

@@ -95,6 +95,7 @@ struct fl_credit {
     uint32_t trainer;
     bool upload;
     bool confirmed; /* every server knows it, so the trainer may be told */
+    bool due;       /* the servers are told to add its update, to make room */
     uint64_t weight, chunks;
     double progress_at;
 };

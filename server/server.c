@@ -87,33 +87,50 @@ static fl_status run_restore(fl_task *task, fl_error *error) {
     return fl_checkpoint_read(settings->stores, settings->store_count, id, server->slice, weights, error);
 }
 
+/* Clears what an abandoned attempt left in the sum. */
+static void start_sum(fl_server *server) {
+    if (server->sum_attempt != 0 && server->sum_attempt != server->sum_order.attempt) {
+        memset(server->sum, 0, (size_t)server->slice.size * sizeof *server->sum);
+        server->sum_attempt = 0;
+    }
+}
+
+/* Summing is bound by memory, so each block takes all the updates at hand while it is in the cache. Returns
+ * the block's size. */
+static size_t add_block(const fl_server *server, uint64_t *sum, int64_t at) {
+    int64_t chunk_values = server->slicing.chunk_values;
+    size_t count = (size_t)FL_MIN(FL_BLOCK_VALUES, server->slice.size - at);
+    for (const fl_server_addend *one = server->addends; one < server->addends + server->addend_count; one++)
+        fl_fixed_add(sum, (const float *)one->staged[at / chunk_values]->data + at % chunk_values, count,
+                     one->weight, server->sum_order.total_weight);
+    return count;
+}
+
 static fl_status run_add(fl_task *task, fl_error *error) {
     (void)error;
     fl_server *server = (fl_server *)task->machine;
-    if (server->sum_attempt != 0 && server->sum_attempt != server->sum_order.attempt)
-        memset(server->sum, 0, (size_t)server->slice.size * sizeof *server->sum);
+    start_sum(server);
+    for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES)
+        add_block(server, server->sum + at, at);
     server->sum_attempt = server->sum_order.attempt;
-    /* Block by block, so that the sum crosses the memory bus once for all these updates. */
-    int64_t chunk_values = server->slicing.chunk_values;
-    for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES) {
-        size_t count = (size_t)FL_MIN(FL_BLOCK_VALUES, server->slice.size - at);
-        for (const fl_server_addend *one = server->addends; one < server->addends + server->addend_count;
-             one++)
-            fl_fixed_add(server->sum + at,
-                         (const float *)one->staged[at / chunk_values]->data + at % chunk_values, count,
-                         one->weight, server->sum_order.total_weight);
-    }
     return FL_OK;
 }
 
-/* Writes beside the old weights if a checkpoint or a send is still reading them. */
+/* Adds the last updates and applies the sum, in one pass. If they are all the updates, the stored sum is
+ * never touched. It writes beside the old weights if a checkpoint or a send is still reading them. */
 static fl_status run_apply(fl_task *task, fl_error *error) {
     fl_server *server = (fl_server *)task->machine;
     if (!server->in_place && !fl_bytes_make_private(&server->next_weights, slice_bytes(server)))
         return FL_NO_MEMORY(error);
-    fl_fixed_apply((server->in_place ? server->weights : server->next_weights)->data, server->weights->data,
-                   server->sum, (size_t)server->slice.size, server->sum_order.counted_weight,
-                   server->sum_order.total_weight);
+    const float *before = server->weights->data;
+    float *after = (server->in_place ? server->weights : server->next_weights)->data;
+    uint64_t scratch[FL_BLOCK_VALUES] = {0};
+    start_sum(server);
+    for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES) {
+        uint64_t *sum = server->sum_attempt == 0 ? scratch : server->sum + at;
+        fl_fixed_apply(after + at, before + at, sum, add_block(server, sum, at),
+                       server->sum_order.counted_weight, server->sum_order.total_weight);
+    }
     server->sum_attempt = 0;
     return FL_OK;
 }
@@ -184,6 +201,7 @@ static void on_done(fl_server *server, const fl_task *task) {
     } else if (task->run == run_add) {
         release_addends(server);
     } else if (task->run == run_apply) {
+        release_addends(server);
         adopt_weights(server, server->sum_order.round);
     } else if (task->run == run_checkpoint) {
         server->checkpointed = server->disk_order.checkpoint;
@@ -233,11 +251,12 @@ static void start_sum_work(fl_server *server) {
             return;
         fl_bytes_drop(&server->weights);
         run = run_restore;
-    } else if (take_accepted(server)) {
-        run = run_add;
     } else if (order->counted_weight != 0 && server->weights && order->round == server->round + 1 &&
                (!owes_checkpoint(server) || server->disk_weights)) {
+        take_accepted(server);
         run = run_apply;
+    } else if (take_accepted(server)) {
+        run = run_add;
     } else {
         return;
     }

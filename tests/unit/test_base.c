@@ -4,7 +4,9 @@
 #include "base/yaml.h"
 #include "tests/support/check.h"
 
+#include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 TEST(the_generator_is_splitmix64) {
     fl_random random = {1234567};
@@ -104,8 +106,13 @@ TEST(any_tree_written_as_yaml_reads_back_the_same) {
 
 TEST(a_write_that_fails_leaves_the_old_file_and_no_litter) {
     assert_ok(fl_file_write(scratch_path("kept"), "old", 3, &test_error));
-    fl_span spans[] = {{"new", 3}, {NULL, 100}};
-    assert_failed(fl_file_write_spans(scratch_path("kept"), spans, 2, 0666, &test_error), "kept");
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    signal(SIGXFSZ, SIG_IGN);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, usual.rlim_max}), 0);
+    fl_status status = fl_file_write(scratch_path("kept"), "too long", 8, &test_error);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    assert_failed(status, "kept");
     fl_text content = {0};
     assert_ok(fl_file_read(scratch_path("kept"), 3, &content, &test_error));
     assert_string_equal(content.data, "old");
