@@ -12,7 +12,7 @@ if (($#)); then
 fi
 
 install_packages build test lint
-install_python reference
+install_python bench # mypy reads the peers that the benchmarks import
 build_into "$build"
 cd "$root"
 
