@@ -21,6 +21,27 @@ void fl_click_counts_add(fl_click_counts *sum, const fl_click_counts *more) {
     sum->unknown_targets += more->unknown_targets;
 }
 
+void fl_click_counts_hold_out(fl_dataset *train, fl_dataset *test) {
+    fl_click_counts *held = &test->counts;
+    for (size_t session = 0; test->starts && session < test->size; session++) {
+        size_t first = test->starts[session];
+        size_t length = test->starts[session + 1] - first;
+        held->sessions++;
+        held->clicks += (int64_t)length;
+        held->long_sessions += length > FL_MAX_SESSION_CLICKS;
+        for (size_t click = first; click < first + length; click++) {
+            if (test->items[click] < 0 && held->unknown_clicks++ == 0)
+                fl_format(held->unknown_id, sizeof held->unknown_id, "%s", fl_sessions_item_id(test, click));
+            held->unknown_targets += test->items[click] < 0 && click > first;
+        }
+    }
+    train->counts.sessions -= held->sessions;
+    train->counts.clicks -= held->clicks;
+    train->counts.long_sessions -= held->long_sessions;
+    train->counts.unknown_clicks -= held->unknown_clicks;
+    train->counts.unknown_targets -= held->unknown_targets;
+}
+
 static const char *plural(int64_t count) {
     return count == 1 ? "" : "s";
 }

@@ -4,7 +4,7 @@
 
 #include "datasets/dataset.h"
 
-/* Of a split as its files hold it, before any of it is held out or dealt. */
+/* Of a split before it is dealt. */
 typedef struct {
     int64_t sessions, clicks; /* without the sessions of one click */
     int64_t one_click_sessions, long_sessions;
@@ -15,6 +15,9 @@ typedef struct {
 
 const fl_click_counts *fl_dataset_click_counts(const fl_dataset *dataset);
 void fl_click_counts_add(fl_click_counts *sum, const fl_click_counts *more);
+
+/* Moves the counts of the sessions in `test`, which were held out of `train`, from the one to the other. */
+void fl_click_counts_hold_out(fl_dataset *train, fl_dataset *test);
 
 /* Such as "70 clicks in 20 sessions; 3 sessions of one click skipped; 0 clicks on items outside the
  * vocabulary". */

@@ -86,6 +86,8 @@ static fl_status hold_out(const fl_data_source *source, fl_dataset *train, fl_da
     for (size_t i = 0; i < kept; i++)
         train->labels[i] = train->labels[indices[i]];
     train->size = kept;
+    if (status == FL_OK)
+        fl_click_counts_hold_out(train, *test);
     free(indices);
     return status;
 }

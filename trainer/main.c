@@ -11,7 +11,7 @@
 
 typedef struct {
     fl_role_options role;
-    const char *ep, *scheduler, *data, *test, *device;
+    const char *ep, *scheduler, *data, *test, *columns, *layout, *device;
     int64_t threads;
 } options;
 
@@ -24,6 +24,8 @@ static const fl_option option_table[] = {
      "This trainer's whole shard (default: data.path)", 0, 0},
     {"test", "PATH", FL_OPTION_TEXT, offsetof(options, test),
      "Its test data (default: data.test, or the shard's own)", 0, 0},
+    FL_COLUMNS_OPTION(options),
+    FL_LAYOUT_OPTION(options),
     {"device", "DEVICE", FL_OPTION_TEXT, offsetof(options, device),
      "auto, cpu, cuda or cuda:N (default: local.device)", 0, 0},
     {"threads", "N", FL_OPTION_INTEGER, offsetof(options, threads),
@@ -114,6 +116,8 @@ static fl_status run(process *self, const options *given, const char *id, fl_err
                                    .workers = 1,
                                    .data = given->data,
                                    .test = given->test,
+                                   .columns = given->columns,
+                                   .layout = given->layout,
                                    .device = given->device,
                                    .threads = (int)given->threads};
     FL_TRY(fl_native_learner_new(&learning, &self->learner, error));

@@ -4,6 +4,7 @@
 #include "datasets/schema.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 typedef struct {
     const char *format, *vocabulary, *columns, *layout;
@@ -71,7 +72,8 @@ static fl_status add_shard(survey *found, const char *path, fl_error *error) {
 static fl_status find_schema(survey *found, const char *folder, fl_error *error) {
     fl_path file;
     FL_TRY(fl_path_join(&file, folder, FL_SCHEMA_FILE, error));
-    found->has_schema = fl_exists(file.text);
+    struct stat about; /* an empty one is where the shell is sending the output of --schema */
+    found->has_schema = stat(file.text, &about) == 0 && about.st_size > 0;
     return found->has_schema ? fl_schema_read(file.text, &found->schema, error) : FL_OK;
 }
 

@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "datasets/catalogue.h"
 #include "datasets/fl_data/commands.h"
 
@@ -7,5 +8,8 @@ fl_status fl_apply_click_options(fl_data_source *source, const char *layout, con
     if (!vocabulary)
         return FL_OK;
     source->expected = catalogue;
+    int64_t count = 0;
+    if (!fl_exists(vocabulary) && fl_parse_integer(vocabulary, &count))
+        return fl_catalogue_count(count, catalogue, error);
     return fl_catalogue_read(vocabulary, &source->columns, catalogue, error);
 }

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 from datetime import timedelta, timezone
 
 import pytest
@@ -206,7 +207,9 @@ def test_truncated_gzip_and_endless_lines_are_refused(tmp_path):
 )
 def test_a_folders_splits_are_found_by_their_names(tmp_path, train, test, others):
     for number, name in enumerate(train):
-        write(tmp_path / "logs" / name, table_text(SHUFFLED[number :: len(train)]))
+        site_rows = [row for row in SHUFFLED if (int(row[0]) - 1000) * len(train) // len(SESSIONS) == number]
+        rows = site_rows if name[0].isdigit() else SHUFFLED[number :: len(train)]  # a site has whole sessions
+        write(tmp_path / "logs" / name, table_text(rows))
     write(tmp_path / "logs" / test, lines_text(SESSIONS[:5]))
     for name in others:
         write(tmp_path / "logs" / name, "not these clicks\n")
@@ -299,3 +302,54 @@ def test_real_logs_have_their_published_counts(name, train, test, items, unknown
     assert (report["train"], report["test"]) == (train, test)
     assert items is None or report["items"] == items
     assert report["shards"][0]["test"]["unknown_targets"] == unknown
+
+
+@pytest.mark.parametrize(
+    ("header", "extra", "cause"),
+    [
+        ("session,item,unix_ts,date", "2014-04-07", "time is ambiguous"),
+        ("session,item,viewed,position", "3", "time is ambiguous"),
+        ("ga_session_id,item,time,user_id", "7", "session is ambiguous"),
+        ("session,product_name,time,page", "detail", "item is ambiguous"),
+    ],
+)
+def test_a_weak_name_does_not_outrank_a_likelier_column(tmp_path, header, extra, cause):
+    log = write(tmp_path / "log.csv", table_text([(*row, extra) for row in SHUFFLED], header.split(","), ","))
+    refused("fl_data", "inspect", log, words=["log.csv:1", cause])
+    assert sessions_of(log, "--columns", "session=1,item=2,time=3") == SESSIONS
+
+
+def test_row_names_without_a_heading_do_not_shift_the_columns(tmp_path):
+    log = write(
+        tmp_path / "log.txt", table_text([(number, *row) for number, row in enumerate(ROWS)], separator=" ")
+    )
+    refused("fl_data", "inspect", log, words=["log.txt:1", "3 names", "4 cells"])
+
+
+def test_a_time_that_was_cut_short_is_malformed(tmp_path):
+    log = write(tmp_path / "log.tsv", CLEAN + "9\t214500001\t139686")
+    refused("fl_data", "inspect", log, words=[f"log.tsv:{len(ROWS) + 2}", "139686"])
+
+
+def test_sites_sessions_stay_apart_and_their_schema_can_be_written_in_place(tmp_path):
+    for site in range(2):
+        write(tmp_path / f"shops/{site}/clicks.tsv", CLEAN)
+    write(tmp_path / "shops/schema.yaml", "")
+    assert run_json("fl_data", "inspect", tmp_path / "shops")["train"] == 2 * len(SESSIONS)
+
+
+def test_a_shop_names_its_own_columns_and_held_out_sessions_are_counted_as_test_data(make_job, tmp_path):
+    known = sorted({item for session in SESSIONS for item in session})[1:]
+    catalogue = write(tmp_path / "items.txt", "\n".join(known))
+    job = make_job({"data.vocabulary": str(catalogue), "data.test": 0.25}, shards=(0,), recipe="gru4rec")
+    log = write(
+        tmp_path / "log.tsv", table_text([(*row, 5) for row in ROWS], ("sid", "item_id", "ts", "product_id"))
+    )
+    refused("fl_trainer", 0, "--data", log, words=["--columns"], cwd=job.folder)
+    job.start("trainer0", flags=["--data", log, "--columns", "item=item_id"]).await_log(
+        "trainer0", "test data"
+    )
+    counts = re.findall(r"(\d+) clicks in (\d+) sessions.* (\d+) clicks? on unknown", job.log("trainer0"))
+    clicks, sessions, unknown = ([int(split[i]) for split in counts] for i in range(3))
+    assert (sum(clicks), sessions) == (len(ROWS), [30, 10])
+    assert sum(unknown) == sum(item not in known for _, item, _ in ROWS) and min(unknown) > 0

@@ -131,11 +131,12 @@ static fl_status plan_sessions(fl_job *job, bool simulated, fl_data_shape *shape
         FL_TRY(status == FL_INVALID ? fl_recipe_blame(recipe, "data.vocabulary", error) : status);
     }
     if (!shape->vocabulary && !simulated) {
-        fl_error_set(error,
-                     "data.vocabulary is missing, and there is no " FL_SCHEMA_FILE
-                     " for %s; name a catalogue "
-                     "file with an item id on each line, or make the shards with fl_data split",
-                     recipe->data.path);
+        fl_error_set(
+            error,
+            "data.vocabulary is missing, and there is no " FL_SCHEMA_FILE " for %s; name a catalogue "
+            "file with an item id on each line, give the count of items that are numbered from 0, or write "
+            "the schema with fl_data split or fl_data inspect --schema",
+            recipe->data.path);
         return fl_recipe_blame(recipe, "data.vocabulary", error);
     }
     if (!shape->vocabulary)

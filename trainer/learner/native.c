@@ -179,7 +179,9 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
                                  .everyone = settings->everyone,
                                  .trainer = settings->trainer,
                                  .data = settings->data,
-                                 .test = settings->test};
+                                 .test = settings->test,
+                                 .columns = settings->columns,
+                                 .layout = settings->layout};
     if (settings->device && !fl_device_is_valid(settings->device))
         return FL_REJECT(error, "--device must be auto, cpu, cuda or cuda:N, not '%s'", settings->device);
     FL_TRY(fl_card_build(settings->job->card, &self->graph, &self->shape, error));

@@ -12,7 +12,7 @@ typedef struct {
     uint32_t trainer;  /* or this one */
     int workers;
     /* Each replaces the recipe's, unless it is NULL or 0. */
-    const char *data, *test, *device;
+    const char *data, *test, *columns, *layout, *device;
     int threads;
 } fl_native_settings;
 

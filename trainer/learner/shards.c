@@ -35,7 +35,9 @@ static fl_status load_site(const fl_shards_request *request, uint32_t trainer, s
                              .test_fraction = test ? 0 : json_number_value(recipe->data.test),
                              .seed = (uint64_t)recipe->data.seed,
                              .expected = &request->shape};
-    FL_TRY(fl_columns_from_json(&source.columns, recipe->data.layout, recipe->data.columns, error));
+    FL_TRY(request->columns || request->layout
+               ? fl_columns_parse(&source.columns, request->layout, request->columns, error)
+               : fl_columns_from_json(&source.columns, recipe->data.layout, recipe->data.columns, error));
     FL_TRY(fl_dataset_load(&source, &loaded->splits[TRAIN], &loaded->splits[TEST], error));
     const fl_click_counts *counts = fl_dataset_click_counts(loaded->splits[TRAIN]);
     if (counts->clicks > 0 && counts->unknown_clicks == counts->clicks)

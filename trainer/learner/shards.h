@@ -11,8 +11,9 @@ typedef struct {
     const fl_recipe *recipe;
     fl_data_shape shape; /* borrowed */
     bool everyone;
-    uint32_t trainer;        /* unless `everyone` */
-    const char *data, *test; /* replace the recipe's paths, or NULL. `data` is never split */
+    uint32_t trainer;             /* unless `everyone` */
+    const char *data, *test;      /* replace the recipe's paths, or NULL. `data` is never split */
+    const char *columns, *layout; /* as on a command line; either replaces both of the recipe's */
 } fl_shards_request;
 
 fl_status fl_shards_load(const fl_shards_request *request, fl_shards **shards, fl_error *error);

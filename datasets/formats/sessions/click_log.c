@@ -1,5 +1,6 @@
 #include "datasets/formats/sessions/click_log.h"
 
+#include "base/file.h"
 #include "datasets/formats/sessions/dialect.h"
 #include "datasets/storage.h"
 
@@ -208,10 +209,27 @@ static fl_status finish_tables(click_log *log, fl_error *error) {
     return status;
 }
 
+/* Numbered folders are sites, and each numbers its own sessions. */
+static fl_status enter_folder(click_log *log, const char *path, fl_path *folder, fl_error *error) {
+    fl_path parent;
+    fl_path_parent(&parent, path);
+    bool another_site =
+        strcmp(parent.text, folder->text) != 0 && fl_cell_is_integer(fl_path_name(parent.text));
+    *folder = parent;
+    if (!another_site)
+        return FL_OK;
+    FL_TRY(finish_tables(log, error));
+    fl_vocabulary_release(log->session_ids);
+    log->session_ids = NULL;
+    return fl_vocabulary_new(&log->session_ids, error);
+}
+
 static fl_status read_files(click_log *log, const fl_text *paths, const fl_columns *columns, json_t *files,
                             fl_error *error) {
+    fl_path folder = {""};
     for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1) {
         const char *path = paths->data + at;
+        FL_TRY(enter_folder(log, path, &folder, error));
         FL_TRY(fl_dialect_find(path, columns, &log->dialect, error));
         FL_TRY(
             fl_rows_each(path, log->dialect.separator, log->dialect.table ? add_row : add_line, log, error));

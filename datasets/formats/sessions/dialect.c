@@ -1,6 +1,7 @@
 /* Tells a table from a session a line, and finds the separator and the header. roles.c does the rest. */
 #include "datasets/formats/sessions/dialect.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -139,6 +140,12 @@ static char choose_item_separator(const fl_glimpse *glimpses) {
 
 static fl_status take_table(const fl_table_start *table, char separator, size_t width,
                             const fl_columns *given, fl_dialect *dialect, fl_error *error) {
+    if (table->header && table->header->width < width && table->count > 0 && table->rows->count == width)
+        return FL_REJECT(error,
+                         "%s:%" PRId64
+                         ": the header has %zu names, but the rows have %zu cells; name every column "
+                         "(in R, write the table with row.names = FALSE)",
+                         table->path, table->header->line, table->header->width, width);
     *dialect = (fl_dialect){.separator = separator,
                             .table = true,
                             .header_line = table->header ? table->header->line : 0,
@@ -238,7 +245,8 @@ fl_status fl_dialect_read_time(const fl_dialect *dialect, const fl_row *row, int
         return FL_OK;
     const char *cell = fl_row_cell(row, (size_t)dialect->columns[FL_TIME_COLUMN]);
     fl_time_form form = fl_time_parse(cell, time);
-    if (form == FL_TIME_NONE || (form == FL_TIME_CLOCK) != (dialect->date_column != FL_NO_COLUMN))
+    if (form == FL_TIME_NONE || (form == FL_TIME_COUNT && dialect->epoch_times) ||
+        (form == FL_TIME_CLOCK) != (dialect->date_column != FL_NO_COLUMN))
         return refuse_time(cell, error);
     if (form != FL_TIME_CLOCK)
         return FL_OK;

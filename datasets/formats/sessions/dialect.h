@@ -17,6 +17,7 @@ typedef struct {
     size_t width;
     int columns[FL_COLUMN_ROLES];        /* from 0. Only the time may be FL_NO_COLUMN */
     int date_column;                     /* where the time column has only the time of day; or FL_NO_COLUMN */
+    bool epoch_times;                    /* so a small number among them has lost digits */
     char headings[FL_COLUMN_ROLES][128]; /* "" without a header */
 } fl_dialect;
 

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MAX_DEPTH = 8 };
 
@@ -109,7 +110,8 @@ fl_status fl_log_files_find(const char *path, fl_log_files *files, fl_error *err
     FL_TRY(fl_folder_each(path, visit, &top, error));
     fl_path schema;
     FL_TRY(fl_path_join(&schema, path, FL_SCHEMA_FILE, error));
-    top.numbered = files->train.size == 0 && !fl_exists(schema.text);
+    struct stat about; /* `inspect --schema > schema.yaml` starts with an empty one */
+    top.numbered = files->train.size == 0 && (stat(schema.text, &about) != 0 || about.st_size == 0);
     return top.numbered ? fl_folder_each(path, visit, &top, error) : FL_OK;
 }
 

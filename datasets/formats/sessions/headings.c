@@ -71,6 +71,15 @@ static int suitability(const char *name, fl_column_role role) {
     return 0;
 }
 
+/* Whether the name holds the role's own word, as ga_session_id and product_name do. */
+static bool mentions(const char *name, fl_column_role role) {
+    char simple[MAX_NAME];
+    simplify(simple, name);
+    if (role == FL_SESSION_COLUMN)
+        return strstr(simple, "session") != NULL;
+    return role == FL_ITEM_COLUMN && (strstr(simple, "item") || strstr(simple, "product"));
+}
+
 int fl_header_recognise(const fl_row *header, fl_column_role role, int *rival) {
     int best = *rival = FL_NO_COLUMN;
     int best_score = 0;
@@ -84,5 +93,9 @@ int fl_header_recognise(const fl_row *header, fl_column_role role, int *rival) {
             *rival = (int)i;
         }
     }
+    /* A stand-in, such as a user for a session, does not outrank a column that may be the real thing. */
+    for (size_t i = 0; best_score > 0 && best_score < 2 * TIERS && i < header->count; i++)
+        if (mentions(header->cells[i], role))
+            *rival = (int)i;
     return best;
 }

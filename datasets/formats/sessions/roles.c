@@ -133,6 +133,21 @@ static void prefer_finer_time(inquiry *self) {
     }
 }
 
+/* A name such as date, position or time_ms is not enough where another column plainly holds moments. */
+static fl_status check_no_truer_time(const inquiry *self, fl_error *error) {
+    int column = self->dialect->columns[FL_TIME_COLUMN];
+    fl_time_form form =
+        column == FL_NO_COLUMN ? FL_TIME_NONE : fl_column_time_form(self->table, (size_t)column);
+    int rival = 0;
+    if ((form != FL_TIME_COUNT && form != FL_TIME_DATE) ||
+        find_times(self, FL_TIME_EPOCH, &rival) + find_times(self, FL_TIME_DATE_TIME, &rival) == 0)
+        return FL_OK;
+    char cause[128];
+    fl_format(cause, sizeof cause, "the time is ambiguous: it could be column %d or %d", column + 1,
+              rival + 1);
+    return ambiguous(self, cause, error);
+}
+
 static fl_status infer_time(inquiry *self, fl_error *error) {
     static const fl_time_form finest_first[] = {FL_TIME_DATE_TIME, FL_TIME_CLOCK, FL_TIME_EPOCH,
                                                 FL_TIME_DATE};
@@ -282,6 +297,10 @@ fl_status fl_dialect_assign_roles(const fl_table_start *table, const fl_columns 
     FL_TRY(infer_time(&self, error));
     FL_TRY(join_date(&self, error));
     FL_TRY(infer_ids(&self, error));
+    if (!given->names[FL_TIME_COLUMN][0])
+        FL_TRY(check_no_truer_time(&self, error));
+    int time = dialect->columns[FL_TIME_COLUMN];
+    dialect->epoch_times = time != FL_NO_COLUMN && fl_column_time_form(table, (size_t)time) == FL_TIME_EPOCH;
     for (fl_column_role role = 0; table->header && role < FL_COLUMN_ROLES; role++) {
         fl_format(dialect->headings[role], sizeof dialect->headings[role], "%s",
                   fl_row_cell(table->header, (size_t)dialect->columns[role]));
