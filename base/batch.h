@@ -2,26 +2,36 @@
 #ifndef FL_BASE_BATCH_H
 #define FL_BASE_BATCH_H
 
-#include <stdint.h>
+#include "base/boxes.h"
 
-/* What a sample is. Data and model must agree on it. */
-typedef enum { FL_SAMPLE_IMAGE, FL_SAMPLE_SESSION } fl_sample_kind;
+/* What a sample is. Data and model must agree on it. A scene is a picture of any size, with boxes. */
+typedef enum { FL_SAMPLE_IMAGE, FL_SAMPLE_SESSION, FL_SAMPLE_SCENE } fl_sample_kind;
 
 /* A click on an item outside the vocabulary. As an input its embedding is zero. As a target it is skipped in
  * training; in a test it is a miss that adds nothing to the loss. */
 enum { FL_UNKNOWN_ITEM = -1 };
 
-/* The fields of the other kind are NULL. */
+/* One picture of a batch, as resized and flipped. It fills the top left of its part of `inputs`. */
+typedef struct {
+    int32_t height, width;
+    int32_t object_count;     /* may be 0; not read when detecting */
+    const fl_object *objects; /* each within the picture, and with some area. Training leaves crowds out */
+} fl_scene;
+
+/* The fields of the other kinds are NULL. */
 typedef struct {
     int64_t size; /* samples */
 
-    const float *inputs;   /* images: size x channels x height x width */
+    const float *inputs;   /* images and scenes: size x channels x height x width */
     const int32_t *labels; /* images: size; NULL when predicting */
 
     /* Each click after a session's first is a target, predicted from the clicks before it. Every session
      * starts from a zero state, and they come in no order of length. */
     const int32_t *lengths; /* sessions: size; clicks in each, at least 2, or at least 1 when predicting */
     const int32_t *items;   /* sessions: the sum of `lengths`, back to back with no padding */
+
+    const fl_scene *scenes; /* scenes: size */
+    int64_t height, width;  /* scenes: of `inputs`, which is normalised and padded with zeros */
 } fl_batch;
 
 #endif

@@ -10,8 +10,16 @@
 enum { FL_MAX_RANK = 8, FL_MAX_TENSORS = 65536, FL_MAX_TENSOR_NAME = 255 };
 #define FL_MAX_VALUES ((int64_t)1 << 36)
 
+/* How training and averaging treat a tensor. */
+typedef enum {
+    FL_TENSOR_PARAMETER,
+    FL_TENSOR_STATISTIC, /* averaged, but changed by the forward pass and not by an optimiser */
+    FL_TENSOR_FROZEN     /* never changes */
+} fl_tensor_kind;
+
 typedef struct {
     char *name;
+    fl_tensor_kind kind;
     int rank;
     int64_t shape[FL_MAX_RANK];
     int64_t offset, size; /* in values */
@@ -24,7 +32,7 @@ typedef struct {
     int64_t size; /* values in all tensors */
 } fl_layout;
 
-/* Appends a tensor. Refuses one that would pass the limits above. */
+/* Appends a parameter. Refuses one that would pass the limits above. */
 fl_status fl_layout_add(fl_layout *layout, const char *name, int rank, const int64_t *shape, fl_error *error);
 fl_status fl_layout_copy(fl_layout *copy, const fl_layout *layout, fl_error *error);
 void fl_layout_free(fl_layout *layout);

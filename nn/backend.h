@@ -3,19 +3,22 @@
 #ifndef FL_NN_BACKEND_H
 #define FL_NN_BACKEND_H
 
+#include "nn/detection/targets.h"
 #include "nn/graph.h"
 #include "nn/optimizer.h"
 #include "nn/sampler.h"
 #include "nn/sessions.h"
 
 /* Changes whenever this table, or a structure that passes through it, does. */
-enum { FL_BACKEND_VERSION = 2 };
+enum { FL_BACKEND_VERSION = 3 };
 
 typedef struct fl_engine fl_engine;
 
 typedef struct {
     int threads;
-    int64_t max_batch; /* in rows: images, or clicks */
+    int64_t max_batch;   /* in rows: images, pictures or clicks */
+    int64_t max_regions; /* a detector's: in all the pictures of a pass */
+    int64_t max_anchors; /* a detector's: sampled from all the pictures of a pass */
     bool trains;
     bool fused;                     /* `backward` always gets an update, so no gradient has to outlast it */
     int moments;                    /* optimiser values for each weight */
@@ -29,10 +32,13 @@ typedef enum { FL_TO_TRAIN, FL_TO_EVALUATE, FL_TO_PREDICT } fl_purpose;
 typedef struct {
     fl_purpose purpose;
     const fl_batch *batch;
+    const fl_extent *extents; /* by node. A second stage's rows are set only for `forward_regions` */
+    const fl_detector_targets *targets; /* NULL until `forward_regions` */
     const fl_sessions *sessions; /* the batch, packed; NULL for images. Has a query, unless evaluating */
     const fl_sampler *negatives; /* NULL unless training a sampled softmax */
     uint64_t dropout_key;        /* for nn/layers/dropout.h */
-    float *logits;               /* when predicting, the host's room for them */
+    float *logits;               /* when predicting, the host's room for them. A detector's: by region */
+    float *deltas;               /* a detector's, when predicting: regions x (classes + 1) x 4 */
 } fl_batch_pass;
 
 /* The vectors that have a value for each weight. */
@@ -58,11 +64,19 @@ typedef struct {
      *
      * An update leaves out, with their moments, the rows of an embedding that are no input of the pass, and
      * those of a sampled softmax's weight that are neither target nor negative. A tensor that is both keeps
-     * the rows that either uses, and a full softmax uses all. */
+     * the rows that either uses, and a full softmax uses all. Tensors that are not parameters have no
+     * gradient, and neither clipping nor an update touches them. */
     fl_status (*forward)(fl_engine *engine, const fl_batch_pass *pass, fl_error *error);
     fl_status (*backward)(fl_engine *engine, const fl_update *update, fl_error *error);
     fl_status (*clip)(fl_engine *engine, double max_norm, fl_error *error);
     fl_status (*update)(fl_engine *engine, const fl_update *update, fl_error *error);
+
+    /* A detector's `forward` runs its first stage alone, to train or to predict. `read_anchors` waits for it,
+     * and lends its result until the next pass. `forward_regions` takes the same pass, now with its targets,
+     * and runs the second stage: it writes the logits and deltas, or adds the four losses to the totals. A
+     * pass to train has at least one region and one sampled anchor; one to predict, at least one region. */
+    fl_status (*read_anchors)(fl_engine *engine, fl_anchor_outputs *outputs, fl_error *error);
+    fl_status (*forward_regions)(fl_engine *engine, const fl_batch_pass *pass, fl_error *error);
 
     /* Waits for the device. */
     fl_status (*take_totals)(fl_engine *engine, fl_totals *totals, fl_error *error);

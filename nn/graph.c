@@ -129,6 +129,10 @@ const fl_layout *fl_graph_layout(const fl_graph *graph) {
     return &graph->layout;
 }
 
+void fl_graph_freeze(fl_graph *graph, size_t tensor) {
+    graph->layout.tensors[tensor].kind = FL_TENSOR_FROZEN;
+}
+
 void fl_graph_initialise(const fl_graph *graph, uint64_t seed, float *weights) {
     for (size_t i = 1; i < graph->count; i++) {
         const fl_node *node = &graph->nodes[i];

@@ -2,7 +2,12 @@
  * and the last node gives the logits. Back ends read these structures; only the functions change them.
  *
  * Layers work on rows. For images a row is a sample. For sessions it is a click: the first layer is an
- * embedding, the last one scores the items, and only a recurrent layer relates one row to another. */
+ * embedding, the last one scores the items, and only a recurrent layer relates one row to another.
+ * A graph for scenes is a detector, in two stages: up to its anchor scores a row is a picture, and from its
+ * RoIAlign on it is a region of one. Its shapes are the largest, and each pass gives the actual ones.
+ *
+ * A node may have many readers, whose gradients add up. A node with no parameter in or before it needs no
+ * gradient; so a frozen stem costs only its forward pass. */
 #ifndef FL_NN_GRAPH_H
 #define FL_NN_GRAPH_H
 
@@ -10,7 +15,12 @@
 
 #include <stdbool.h>
 
-enum { FL_MAX_NODE_INPUTS = 4, FL_MAX_NODE_NAME = 63, FL_MAX_SAMPLE_VALUES = 1 << 26 };
+enum {
+    FL_MAX_LEVELS = 5,
+    FL_MAX_NODE_INPUTS = 2 * FL_MAX_LEVELS,
+    FL_MAX_NODE_NAME = 63,
+    FL_MAX_SAMPLE_VALUES = 1 << 26
+};
 
 /* Of one row. A vector is channels x 1 x 1. */
 typedef struct {
@@ -31,6 +41,13 @@ typedef enum {
     FL_LAYER_EMBEDDING,
     FL_LAYER_GRU,
     FL_LAYER_SCORES,
+    FL_LAYER_BATCH_NORM,
+    FL_LAYER_GROUP_NORM,
+    FL_LAYER_ADD,
+    FL_LAYER_UPSAMPLE_ADD,
+    FL_LAYER_ANCHOR_SCORES,
+    FL_LAYER_ROI_ALIGN,
+    FL_LAYER_REGION_SCORES,
     FL_LAYER_COUNT
 } fl_layer_kind;
 
@@ -42,12 +59,15 @@ typedef struct {
 typedef struct {
     fl_layer_kind kind;
     int64_t outputs;   /* convolution: channels; linear, embedding, GRU: features; scores: items */
-    fl_window window;  /* convolution, max-pool */
+    fl_window window;  /* convolution, max-pool; RoIAlign: `kernel` is the side of its output */
     double fraction;   /* dropout: how much is dropped */
     int64_t items;     /* embedding */
     int64_t level;     /* GRU: its place in a stack, from 0 */
     int64_t negatives; /* scores: items drawn for a sampled softmax, or 0 for the full one */
     bool tied;         /* scores: its weight is the embedding's, so it has only a bias of its own */
+    bool unbiased;     /* convolution: it has only a weight */
+    int64_t groups;    /* group norm */
+    size_t borrows;    /* convolution: an earlier node whose tensors it uses too, or 0 */
 } fl_layer;
 
 typedef struct {
@@ -56,7 +76,8 @@ typedef struct {
     size_t inputs[FL_MAX_NODE_INPUTS], input_count; /* indices of nodes */
     size_t readers;                                 /* how many inputs name this node */
     fl_shape shape;                                 /* of its output */
-    size_t first_tensor, tensor_count;              /* in the layout: weights, then biases */
+    size_t first_tensor, tensor_count;              /* in the layout: weights, biases, statistics */
+    bool per_region;                                /* it is in a detector's second stage */
 } fl_node;
 
 struct fl_graph {
@@ -79,6 +100,12 @@ fl_status fl_graph_append(fl_graph *graph, const char *name, fl_layer layer, fl_
 
 /* The embedding of a graph for sessions is its first layer, so this is the tensor that tied scores use. */
 enum { FL_EMBEDDING_TENSOR = 0 };
+
+/* A node's output in one pass. */
+typedef struct {
+    int64_t rows;
+    fl_shape shape;
+} fl_extent;
 
 static inline const fl_node *fl_graph_output(const fl_graph *graph) {
     return &graph->nodes[graph->count - 1];

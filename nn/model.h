@@ -36,6 +36,12 @@ void fl_graph_free(fl_graph *graph);
 /* The tensors, with PyTorch's names and layouts. */
 const fl_layout *fl_graph_layout(const fl_graph *graph);
 
+/* Makes a tensor FL_TENSOR_FROZEN, before any network is made of the graph. */
+void fl_graph_freeze(fl_graph *graph, size_t tensor);
+
+/* How a detector wants its pictures sized. */
+fl_framing fl_graph_framing(const fl_graph *graph);
+
 /* Draws starting weights. They depend on the graph and the seed alone. */
 void fl_graph_initialise(const fl_graph *graph, uint64_t seed, float *weights);
 

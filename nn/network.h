@@ -33,6 +33,9 @@ typedef struct {
 
 enum { FL_RANK_CUTOFF = 20 };
 
+/* The losses of a detector. */
+enum { FL_LOSS_OBJECTNESS, FL_LOSS_PROPOSAL_BOX, FL_LOSS_CLASS, FL_LOSS_BOX, FL_LOSS_PARTS };
+
 /* Sums over the predictions made: one for an image, and one for each target of a session. A target's rank is
  * the number of items, itself included, that do not score below it, so ties count against it. Training on
  * sessions finds no ranks, and sums only `samples` and `loss`, over the known targets. */
@@ -42,6 +45,8 @@ typedef struct {
     int64_t correct;         /* for sessions, targets with a rank of at most FL_RANK_CUTOFF */
     double reciprocal_ranks; /* sessions: 1 / rank, over the same targets */
     int64_t unknown;         /* sessions: unknown test targets, which are in `samples` and in no other sum */
+    double parts[FL_LOSS_PARTS]; /* a detector's: each step's mean losses times its pictures. `loss` is their
+                                    sum */
 } fl_totals;
 
 typedef struct fl_network fl_network;
@@ -81,6 +86,11 @@ fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_err
 
 /* Writes size x classes logits. Those of a session are for the click after its last. */
 fl_status fl_network_predict(fl_network *network, const fl_batch *batch, float *logits, fl_error *error);
+
+/* A detector's, in place of those two. Writes each picture's objects, the surest first, in the pixels of its
+ * scene. `counts` has room for each picture, and `detections` for FL_MAX_DETECTIONS in each. */
+fl_status fl_network_detect(fl_network *network, const fl_batch *batch, fl_detection *detections,
+                            int32_t *counts, fl_error *error);
 
 /* Gives the totals since the last call, and clears them. */
 fl_status fl_network_take_totals(fl_network *network, fl_totals *totals, fl_error *error);
