@@ -9,6 +9,7 @@ flurry_library(fl_nn
     models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c
     cpu/plan.c cpu/scores.c cpu/team.c
+    cpu/vector/convolution/reference.c
     cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/max_pool.c cpu/plain/relu.c
     cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/gru.c cpu/plain/scores.c
   USES fl_core Threads::Threads)
