@@ -5,6 +5,8 @@ flurry_library(fl_nn
     graph.c model.c network.c optimizer.c sampler.c schedule.c sessions.c
     layers/layer.c layers/convolution.c layers/linear.c layers/max_pool.c layers/relu.c
     layers/dropout.c layers/embedding.c layers/gru.c layers/scores.c
+    layers/add.c layers/detection.c layers/normalisation.c
+    detection/settings.c
     models/blocks.c models/gru4rec.c
     models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { COLOURS = 3 };
+
 static const fl_layer_type *const layer_types[FL_LAYER_COUNT] = {
     [FL_LAYER_CONVOLUTION] = &fl_convolution_layer,
     [FL_LAYER_LINEAR] = &fl_linear_layer,
@@ -16,6 +18,13 @@ static const fl_layer_type *const layer_types[FL_LAYER_COUNT] = {
     [FL_LAYER_EMBEDDING] = &fl_embedding_layer,
     [FL_LAYER_GRU] = &fl_gru_layer,
     [FL_LAYER_SCORES] = &fl_scores_layer,
+    [FL_LAYER_BATCH_NORM] = &fl_batch_norm_layer,
+    [FL_LAYER_GROUP_NORM] = &fl_group_norm_layer,
+    [FL_LAYER_ADD] = &fl_add_layer,
+    [FL_LAYER_UPSAMPLE_ADD] = &fl_upsample_add_layer,
+    [FL_LAYER_ANCHOR_SCORES] = &fl_anchor_scores_layer,
+    [FL_LAYER_ROI_ALIGN] = &fl_roi_align_layer,
+    [FL_LAYER_REGION_SCORES] = &fl_region_scores_layer,
 };
 
 /* The limit lets back ends index within one sample in 32 bits, with room for their padding. */
@@ -67,6 +76,17 @@ fl_status fl_graph_new_for_sessions(fl_graph **graph, fl_error *error) {
     return FL_OK;
 }
 
+fl_status fl_graph_new_for_scenes(const fl_detector_settings *detector, fl_graph **graph, fl_error *error) {
+    *graph = NULL;
+    FL_TRY(fl_detector_check(detector, error));
+    const fl_framing framing = detector->framing;
+    const int64_t side = (framing.long_side + framing.multiple - 1) / framing.multiple * framing.multiple;
+    FL_TRY(fl_graph_new((fl_shape){COLOURS, side, side}, graph, error));
+    (*graph)->sample_kind = FL_SAMPLE_SCENE;
+    (*graph)->detector = *detector;
+    return FL_OK;
+}
+
 void fl_graph_free(fl_graph *graph) {
     if (!graph)
         return;
@@ -75,10 +95,17 @@ void fl_graph_free(fl_graph *graph) {
     free(graph);
 }
 
-static fl_status check_place(const fl_graph *graph, const fl_layer_type *type, fl_layer_kind kind,
-                             fl_error *error) {
-    if (graph->sample_kind != FL_SAMPLE_SESSION)
-        return type->needs_sessions ? FL_REJECT(error, "this kind of layer needs sessions") : FL_OK;
+static fl_status check_home(const fl_graph *graph, const fl_layer_type *type, fl_error *error) {
+    if (type->home == FL_IN_SESSIONS && graph->sample_kind != FL_SAMPLE_SESSION)
+        return FL_REJECT(error, "this kind of layer needs sessions");
+    if (type->home == FL_IN_SCENES && graph->sample_kind != FL_SAMPLE_SCENE)
+        return FL_REJECT(error, "this kind of layer belongs in a detector");
+    if (type->home == FL_IN_PICTURES && graph->sample_kind == FL_SAMPLE_SESSION)
+        return FL_REJECT(error, "this kind of layer needs images");
+    return FL_OK;
+}
+
+static fl_status check_place_for_sessions(const fl_graph *graph, fl_layer_kind kind, fl_error *error) {
     if ((kind == FL_LAYER_EMBEDDING) != (graph->count == 1))
         return FL_REJECT(error, "a graph for sessions has one embedding, as its first layer");
     if (fl_graph_output(graph)->layer.kind == FL_LAYER_SCORES)
@@ -86,29 +113,88 @@ static fl_status check_place(const fl_graph *graph, const fl_layer_type *type, f
     return FL_OK;
 }
 
+static fl_status check_place_for_scenes(const fl_graph *graph, const fl_node *node, fl_error *error) {
+    const fl_layer_kind kind = node->layer.kind, last = fl_graph_output(graph)->layer.kind;
+    if (last == FL_LAYER_REGION_SCORES)
+        return FL_REJECT(error, "no layer can follow the region scores");
+    if ((kind == FL_LAYER_ROI_ALIGN) != (last == FL_LAYER_ANCHOR_SCORES) ||
+        (kind == FL_LAYER_ANCHOR_SCORES && node->per_region))
+        return FL_REJECT(error, "a detector has one layer of anchor scores, and one RoIAlign right after it");
+    if (!node->per_region && !layer_types[kind]->measure)
+        return FL_REJECT(error, "pictures vary in size, so this kind of layer must come after the RoIAlign");
+    for (size_t i = 0; i < node->input_count; i++) {
+        const fl_node *input = &graph->nodes[node->inputs[i]];
+        if (input->layer.kind == FL_LAYER_ANCHOR_SCORES ||
+            input->per_region != (node->per_region && kind != FL_LAYER_ROI_ALIGN))
+            return FL_REJECT(error, "it cannot read %s, whose rows are of another kind", input->name);
+    }
+    const int64_t anchors = graph->detector.size_count * graph->detector.ratio_count;
+    if (kind == FL_LAYER_ANCHOR_SCORES && graph->nodes[node->inputs[0]].shape.channels != anchors)
+        return FL_REJECT(error, "its objectness needs a channel for each of a cell's %" PRId64 " anchors",
+                         anchors);
+    return FL_OK;
+}
+
+static fl_status find_inputs(const fl_graph *graph, fl_node *node, const char *const *inputs,
+                             fl_error *error) {
+    const fl_layer_type *type = layer_types[node->layer.kind];
+    const size_t count = node->input_count, levels = count / type->input_count;
+    if (type->per_level && (levels < 1 || levels > FL_MAX_LEVELS || count % type->input_count != 0))
+        return FL_REJECT(error, "the number of inputs must be %zu for each of 1 to %d levels, not %zu",
+                         type->input_count, FL_MAX_LEVELS, count);
+    if (!type->per_level && count != type->input_count)
+        return FL_REJECT(error, "the number of inputs must be %zu, not %zu", type->input_count, count);
+    for (size_t i = 0; i < count; i++) {
+        node->inputs[i] = find_node(graph, inputs[i]);
+        if (node->inputs[i] == graph->count)
+            return FL_REJECT(error, "no earlier layer is named %s", inputs[i]);
+    }
+    return FL_OK;
+}
+
+static fl_status borrow_tensors(const fl_graph *graph, fl_node *node, fl_error *error) {
+    const fl_layer *layer = &node->layer;
+    const fl_node *lender = &graph->nodes[layer->borrows < graph->count ? layer->borrows : 0];
+    if (layer->kind != FL_LAYER_CONVOLUTION || lender->layer.kind != layer->kind || lender->layer.borrows)
+        return FL_REJECT(error, "only a convolution can borrow, and only an earlier one's own tensors");
+    if (lender->layer.outputs != layer->outputs || lender->layer.window.kernel != layer->window.kernel ||
+        lender->layer.unbiased != layer->unbiased ||
+        graph->nodes[lender->inputs[0]].shape.channels != graph->nodes[node->inputs[0]].shape.channels)
+        return FL_REJECT(error, "the tensors of %s do not fit it", lender->name);
+    node->first_tensor = lender->first_tensor;
+    node->tensor_count = lender->tensor_count;
+    return FL_OK;
+}
+
 static fl_status add_node(fl_graph *graph, const char *name, fl_layer layer, const char *const *inputs,
                           size_t input_count, fl_error *error) {
     const fl_layer_type *type = (unsigned)layer.kind < FL_LAYER_COUNT ? layer_types[layer.kind] : NULL;
-    fl_node node = {.layer = layer, .input_count = input_count, .first_tensor = graph->layout.count};
+    fl_node node = {.layer = layer,
+                    .input_count = input_count,
+                    .first_tensor = graph->layout.count,
+                    .per_region = graph->anchor_scores > 0};
     if (!type)
         return FL_REJECT(error, "this kind of layer cannot be added");
-    FL_TRY(check_place(graph, type, layer.kind, error));
+    FL_TRY(check_home(graph, type, error));
     if (!fl_format(node.name, sizeof node.name, "%s", name))
         return FL_REJECT(error, "a name has at most %d bytes", FL_MAX_NODE_NAME);
     if (find_node(graph, name) < graph->count)
         return FL_REJECT(error, "another layer has this name");
-    if (input_count != type->input_count)
-        return FL_REJECT(error, "the number of inputs must be %zu, not %zu", type->input_count, input_count);
+    FL_TRY(find_inputs(graph, &node, inputs, error));
+    if (graph->sample_kind == FL_SAMPLE_SESSION)
+        FL_TRY(check_place_for_sessions(graph, layer.kind, error));
+    if (graph->sample_kind == FL_SAMPLE_SCENE)
+        FL_TRY(check_place_for_scenes(graph, &node, error));
 
     fl_shape shapes[FL_MAX_NODE_INPUTS] = {{0}};
-    for (size_t i = 0; i < input_count; i++) {
-        node.inputs[i] = find_node(graph, inputs[i]);
-        if (node.inputs[i] == graph->count)
-            return FL_REJECT(error, "no earlier layer is named %s", inputs[i]);
+    for (size_t i = 0; i < input_count; i++)
         shapes[i] = graph->nodes[node.inputs[i]].shape;
-    }
     FL_TRY(type->declare(&node, shapes, &graph->layout, error));
     node.tensor_count = graph->layout.count - node.first_tensor;
+    if (layer.borrows)
+        FL_TRY(borrow_tensors(graph, &node, error));
+    if (layer.kind == FL_LAYER_ANCHOR_SCORES)
+        graph->anchor_scores = graph->count;
     return push_node(graph, &node, error);
 }
 
@@ -125,6 +211,44 @@ fl_status fl_graph_append(fl_graph *graph, const char *name, fl_layer layer, fl_
     return fl_graph_add(graph, name, layer, &input, 1, error);
 }
 
+void fl_graph_measure(const fl_graph *graph, int64_t rows, fl_extent *extents) {
+    for (size_t i = 0; i < graph->count; i++)
+        extents[i] = (fl_extent){graph->nodes[i].per_region ? 0 : rows, graph->nodes[i].shape};
+}
+
+fl_status fl_graph_measure_scenes(const fl_graph *graph, int64_t pictures, int64_t height, int64_t width,
+                                  fl_extent *extents, fl_error *error) {
+    const fl_shape largest = graph->nodes[0].shape;
+    if (height < 1 || width < 1 || height > largest.height || width > largest.width)
+        return FL_REJECT(
+            error, "a batch of pictures must be 1 to %" PRId64 " pixels each way, not %" PRId64 "x%" PRId64,
+            largest.height, width, height);
+    fl_graph_measure(graph, pictures, extents);
+    extents[0].shape = (fl_shape){largest.channels, height, width};
+    for (size_t i = 1; i < graph->count && !graph->nodes[i].per_region; i++) {
+        const fl_node *node = &graph->nodes[i];
+        fl_shape shapes[FL_MAX_NODE_INPUTS] = {{0}};
+        for (size_t k = 0; k < node->input_count; k++)
+            shapes[k] = extents[node->inputs[k]].shape;
+        const fl_status status =
+            layer_types[node->layer.kind]->measure(&node->layer, shapes, &extents[i].shape, error);
+        if (status != FL_OK) {
+            fl_error_prefix(error, "layer %s", node->name);
+            return status;
+        }
+    }
+    return FL_OK;
+}
+
+void fl_graph_measure_regions(const fl_graph *graph, int64_t regions, fl_extent *extents) {
+    for (size_t i = graph->anchor_scores + 1; i < graph->count; i++)
+        extents[i].rows = regions;
+}
+
+fl_framing fl_graph_framing(const fl_graph *graph) {
+    return graph->detector.framing;
+}
+
 const fl_layout *fl_graph_layout(const fl_graph *graph) {
     return &graph->layout;
 }
@@ -136,10 +260,11 @@ void fl_graph_freeze(fl_graph *graph, size_t tensor) {
 void fl_graph_initialise(const fl_graph *graph, uint64_t seed, float *weights) {
     for (size_t i = 1; i < graph->count; i++) {
         const fl_node *node = &graph->nodes[i];
-        if (node->tensor_count == 0)
+        if (node->tensor_count == 0 || node->layer.borrows)
             continue;
         fl_random random = fl_random_stream(seed, "initial weights", node->first_tensor, 0);
-        layer_types[node->layer.kind]->initialise(&graph->layout.tensors[node->first_tensor],
+        layer_types[node->layer.kind]->initialise(node->layer.start,
+                                                  &graph->layout.tensors[node->first_tensor],
                                                   node->tensor_count, &random, weights);
     }
 }

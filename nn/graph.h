@@ -11,16 +11,12 @@
 #ifndef FL_NN_GRAPH_H
 #define FL_NN_GRAPH_H
 
+#include "nn/detection/settings.h"
 #include "nn/model.h"
 
 #include <stdbool.h>
 
-enum {
-    FL_MAX_LEVELS = 5,
-    FL_MAX_NODE_INPUTS = 2 * FL_MAX_LEVELS,
-    FL_MAX_NODE_NAME = 63,
-    FL_MAX_SAMPLE_VALUES = 1 << 26
-};
+enum { FL_MAX_NODE_INPUTS = 2 * FL_MAX_LEVELS, FL_MAX_NODE_NAME = 63, FL_MAX_SAMPLE_VALUES = 1 << 26 };
 
 /* Of one row. A vector is channels x 1 x 1. */
 typedef struct {
@@ -56,6 +52,15 @@ typedef struct {
     int64_t kernel, stride, padding;
 } fl_window;
 
+/* How a layer's weight starts. With all but the first, its bias starts at zero. */
+typedef enum {
+    FL_START_STANDARD, /* as PyTorch's layer does */
+    FL_START_FAN_OUT,  /* convolution, linear: normal, with a variance of 2 / fan-out */
+    FL_START_FAN_IN,   /* convolution, linear: uniform, with a variance of 1 / fan-in */
+    FL_START_SMALL,    /* convolution, linear: normal, with a deviation of 0.01 */
+    FL_START_ZERO      /* convolution, linear, batch and group norm */
+} fl_start;
+
 typedef struct {
     fl_layer_kind kind;
     int64_t outputs;   /* convolution: channels; linear, embedding, GRU: features; scores: items */
@@ -68,6 +73,7 @@ typedef struct {
     bool unbiased;     /* convolution: it has only a weight */
     int64_t groups;    /* group norm */
     size_t borrows;    /* convolution: an earlier node whose tensors it uses too, or 0 */
+    fl_start start;
 } fl_layer;
 
 typedef struct {
@@ -76,8 +82,8 @@ typedef struct {
     size_t inputs[FL_MAX_NODE_INPUTS], input_count; /* indices of nodes */
     size_t readers;                                 /* how many inputs name this node */
     fl_shape shape;                                 /* of its output */
-    size_t first_tensor, tensor_count;              /* in the layout: weights, biases, statistics */
-    bool per_region;                                /* it is in a detector's second stage */
+    size_t first_tensor, tensor_count; /* weights, biases, statistics; a borrower has its lender's */
+    bool per_region;                   /* it is in a detector's second stage */
 } fl_node;
 
 struct fl_graph {
@@ -85,11 +91,15 @@ struct fl_graph {
     fl_node *nodes;
     size_t count;
     fl_layout layout;
+    fl_detector_settings detector; /* for scenes */
+    size_t anchor_scores;          /* for scenes: that node, which the RoIAlign follows */
 };
 
-/* A graph of one node, named "input", which is an image of this shape, or a click. */
+/* A graph of one node, named "input": an image of this shape, a click, or a colour picture in the largest
+ * square that a batch with the detector's framing can be padded to. */
 fl_status fl_graph_new(fl_shape input, fl_graph **graph, fl_error *error);
 fl_status fl_graph_new_for_sessions(fl_graph **graph, fl_error *error);
+fl_status fl_graph_new_for_scenes(const fl_detector_settings *detector, fl_graph **graph, fl_error *error);
 
 /* Adds a node that reads the named nodes. After a failure the graph can only be freed. */
 fl_status fl_graph_add(fl_graph *graph, const char *name, fl_layer layer, const char *const *inputs,
@@ -106,6 +116,15 @@ typedef struct {
     int64_t rows;
     fl_shape shape;
 } fl_extent;
+
+/* Writes every node's extent in a pass with so many rows, for images or sessions. */
+void fl_graph_measure(const fl_graph *graph, int64_t rows, fl_extent *extents);
+
+/* The same for a batch of pictures padded to this size; the second stage gets no rows yet. Refuses a size
+ * that is larger than the input's, or does not suit a layer. */
+fl_status fl_graph_measure_scenes(const fl_graph *graph, int64_t pictures, int64_t height, int64_t width,
+                                  fl_extent *extents, fl_error *error);
+void fl_graph_measure_regions(const fl_graph *graph, int64_t regions, fl_extent *extents);
 
 static inline const fl_node *fl_graph_output(const fl_graph *graph) {
     return &graph->nodes[graph->count - 1];

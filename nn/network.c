@@ -19,6 +19,7 @@ struct fl_network {
     uint64_t steps;
     fl_random random;
     int64_t max_samples;
+    fl_extent *extents; /* by node */
     fl_sessions sessions;
     fl_sampler sampler; /* its count is 0 if nothing is drawn */
 };
@@ -77,6 +78,9 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
         network->settings.fused = settings->optimizer->clip == 0;
         network->settings.moments = fl_rule_moments(network->rule);
     }
+    network->extents = calloc(network->graph->count, sizeof *network->extents);
+    if (!network->extents)
+        return FL_NO_MEMORY(error);
     if (takes_sessions(network))
         FL_TRY(prepare_for_sessions(network, settings->max_clicks, error));
     return network->backend->create(network->graph, &network->settings, &network->engine, error);
@@ -103,6 +107,7 @@ void fl_network_free(fl_network *network) {
         network->backend->destroy(network->engine);
     fl_sessions_free(&network->sessions);
     fl_sampler_free(&network->sampler);
+    free(network->extents);
     free(network);
 }
 
@@ -180,11 +185,15 @@ static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error
     if (batch->size < 1 || batch->size > network->max_samples)
         return FL_REJECT(error, "a batch must have 1 to %" PRId64 " samples, not %" PRId64,
                          network->max_samples, batch->size);
-    if (!takes_sessions(network))
+    pass->extents = network->extents;
+    if (!takes_sessions(network)) {
+        fl_graph_measure(network->graph, batch->size, network->extents);
         return check_images(batch, predicting, count_classes(network), error);
+    }
     FL_TRY(fl_sessions_check(batch, predicting, network->settings.max_batch, count_classes(network), error));
     fl_sessions_pack(&network->sessions, batch, predicting);
     pass->sessions = &network->sessions;
+    fl_graph_measure(network->graph, network->sessions.rows, network->extents);
     return FL_OK;
 }
 

@@ -1,12 +1,17 @@
 /* What passes between a detector's layers, which back ends compute, and its proposals and sampling, which the
  * host settles. The formulas are those of torchvision's Faster R-CNN.
  *
- * Upsample-add   inputs[0] + inputs[1], the latter enlarged: row y reads its row floor(y * its height /
- * height), and so for columns. Anchor scores  reads two nodes for each level: objectness, of A channels, and
- * deltas, of 4 * A. It ends the first stage, and no node reads it. RoIAlign       reads a node for each
- * level, and begins the second stage. It is torchvision's with aligned=False and FL_ROI_SAMPLES points along
- * each side of a bin. Region scores  reads logits, of classes + 1 with the background first, and four deltas
- * for each of them. It is the last node. */
+ * Upsample-add gives inputs[0] + inputs[1], the latter enlarged: row y reads its row
+ * floor(y * its height / height), and so for columns.
+ *
+ * Anchor scores read two nodes for each level in turn: objectness, of A channels, and deltas, of 4 * A. They
+ * end the first stage, and no node reads them.
+ *
+ * RoIAlign reads a node for each level, and begins the second stage. It is torchvision's with aligned=False
+ * and FL_ROI_SAMPLES points along each side of a bin.
+ *
+ * Region scores read logits, of classes + 1 with the background first, and four deltas for each of them. They
+ * are the last node. */
 #ifndef FL_NN_DETECTION_TARGETS_H
 #define FL_NN_DETECTION_TARGETS_H
 

@@ -13,4 +13,4 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
 /* It starts as a linear layer's weight would. PyTorch's N(0, 1) gives tied scores a spread that training has
  * to undo. */
 const fl_layer_type fl_embedding_layer = {
-    .input_count = 1, .needs_sessions = true, .declare = declare, .initialise = fl_layer_initialise_uniform};
+    .input_count = 1, .home = FL_IN_SESSIONS, .declare = declare, .initialise = fl_layer_initialise};

@@ -26,9 +26,11 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
 }
 
 /* PyTorch's default. */
-static void initialise(const fl_tensor *tensors, size_t count, fl_random *random, float *weights) {
+static void initialise(fl_start start, const fl_tensor *tensors, size_t count, fl_random *random,
+                       float *weights) {
+    (void)start;
     fl_layer_fill_uniform(tensors, count, 1 / sqrt((double)tensors[FL_FROM_STATE].shape[1]), random, weights);
 }
 
 const fl_layer_type fl_gru_layer = {
-    .input_count = 1, .needs_sessions = true, .declare = declare, .initialise = initialise};
+    .input_count = 1, .home = FL_IN_SESSIONS, .declare = declare, .initialise = initialise};

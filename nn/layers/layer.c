@@ -4,11 +4,15 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 enum { MAX_WINDOW = 1024 };
+#define SMALL_DEVIATION 0.01
 
-fl_status fl_layer_slide_window(fl_node *node, fl_shape input, fl_error *error) {
-    const fl_window window = node->layer.window;
+fl_status fl_layer_slide_window(const fl_layer *layer, const fl_shape *inputs, fl_shape *output,
+                                fl_error *error) {
+    const fl_window window = layer->window;
+    const fl_shape input = inputs[0];
     if (window.kernel < 1 || window.kernel > MAX_WINDOW || window.stride < 1 || window.stride > MAX_WINDOW)
         return FL_REJECT(error, "kernel and stride must be from 1 to %d", MAX_WINDOW);
     if (window.padding < 0 || window.padding >= window.kernel)
@@ -18,8 +22,17 @@ fl_status fl_layer_slide_window(fl_node *node, fl_shape input, fl_error *error) 
         return FL_REJECT(
             error, "an input of %" PRId64 "x%" PRId64 " is too small for a window of %" PRId64 "x%" PRId64,
             input.height, input.width, window.kernel, window.kernel);
-    node->shape.height = (height - window.kernel) / window.stride + 1;
-    node->shape.width = (width - window.kernel) / window.stride + 1;
+    output->height = (height - window.kernel) / window.stride + 1;
+    output->width = (width - window.kernel) / window.stride + 1;
+    return FL_OK;
+}
+
+fl_status fl_layer_keep_size(const fl_layer *layer, const fl_shape *inputs, fl_shape *output,
+                             fl_error *error) {
+    (void)layer;
+    (void)error;
+    output->height = inputs[0].height;
+    output->width = inputs[0].width;
     return FL_OK;
 }
 
@@ -45,7 +58,23 @@ void fl_layer_fill_uniform(const fl_tensor *tensors, size_t count, double bound,
         weights[i] = (float)((2 * fl_random_uniform(random) - 1) * bound);
 }
 
-void fl_layer_initialise_uniform(const fl_tensor *tensors, size_t count, fl_random *random, float *weights) {
+static void fill_normal(const fl_tensor *tensor, double deviation, fl_random *random, float *weights) {
+    for (int64_t i = tensor->offset; i < tensor->offset + tensor->size; i++)
+        weights[i] = (float)(fl_random_normal(random) * deviation);
+}
+
+void fl_layer_initialise(fl_start start, const fl_tensor *tensors, size_t count, fl_random *random,
+                         float *weights) {
     const double fan_in = (double)tensors->size / (double)tensors->shape[0];
-    fl_layer_fill_uniform(tensors, count, 1 / sqrt(fan_in), random, weights);
+    const double fan_out = (double)tensors->size / (double)tensors->shape[1];
+    if (start == FL_START_STANDARD) {
+        fl_layer_fill_uniform(tensors, count, 1 / sqrt(fan_in), random, weights);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        memset(weights + tensors[i].offset, 0, (size_t)tensors[i].size * sizeof *weights);
+    if (start == FL_START_FAN_IN)
+        fl_layer_fill_uniform(tensors, 1, sqrt(3 / fan_in), random, weights);
+    else if (start != FL_START_ZERO)
+        fill_normal(tensors, start == FL_START_SMALL ? SMALL_DEVIATION : sqrt(2 / fan_out), random, weights);
 }

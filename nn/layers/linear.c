@@ -8,4 +8,4 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
 }
 
 const fl_layer_type fl_linear_layer = {
-    .input_count = 1, .declare = declare, .initialise = fl_layer_initialise_uniform};
+    .input_count = 1, .declare = declare, .initialise = fl_layer_initialise};

@@ -8,4 +8,4 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     return FL_OK;
 }
 
-const fl_layer_type fl_relu_layer = {.input_count = 1, .declare = declare};
+const fl_layer_type fl_relu_layer = {.input_count = 1, .declare = declare, .measure = fl_layer_keep_size};

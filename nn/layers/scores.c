@@ -26,12 +26,13 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
 }
 
 /* The bias starts at zero, which favours no item. */
-static void initialise(const fl_tensor *tensors, size_t count, fl_random *random, float *weights) {
+static void initialise(fl_start start, const fl_tensor *tensors, size_t count, fl_random *random,
+                       float *weights) {
     const fl_tensor *bias = &tensors[count - 1];
     if (count > 1)
-        fl_layer_initialise_uniform(tensors, 1, random, weights);
+        fl_layer_initialise(start, tensors, 1, random, weights);
     memset(weights + bias->offset, 0, (size_t)bias->size * sizeof *weights);
 }
 
 const fl_layer_type fl_scores_layer = {
-    .input_count = 1, .needs_sessions = true, .declare = declare, .initialise = initialise};
+    .input_count = 1, .home = FL_IN_SESSIONS, .declare = declare, .initialise = initialise};
