@@ -8,7 +8,7 @@ set(FLURRY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 include(cmake/Settings.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder base proto job net nn datasets scheduler server trainer tools bench)
+foreach(folder base proto job net nn datasets scoring scheduler server trainer tools bench)
   add_subdirectory(${folder})
 endforeach()
 

@@ -10,10 +10,19 @@ typedef struct {
     double sum, count;
 } fl_metric;
 
+/* Empty when zeroed. */
 typedef struct {
     size_t count;
     fl_metric items[FL_MAX_METRICS];
+    uint32_t *histogram; /* owned; for figures that are no sums, such as average precision */
+    size_t histogram_size;
 } fl_metrics;
+
+void fl_metrics_clear(fl_metrics *metrics);
+
+/* A copy of what a report holds. It is one block, for `free` and not for fl_metrics_clear. NULL if out of
+ * memory. */
+fl_metrics *fl_metrics_of_report(const Fl__TrainerReport *report);
 
 /* Adds to the metric of that name. Names past the limit are ignored, and so is a count that is not positive.
  */

@@ -68,7 +68,7 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
 /* Higher is better. */
 static double score(const json_t *line) {
     const json_t *test = json_object_get(line, "test");
-    static const char *const leading[] = {"accuracy", "recall_at_20"};
+    static const char *const leading[] = {"accuracy", "recall_at_20", "map"};
     for (size_t i = 0; i < FL_COUNT(leading); i++)
         if (json_is_number(json_object_get(test, leading[i])))
             return json_number_value(json_object_get(test, leading[i]));

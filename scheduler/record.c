@@ -11,29 +11,6 @@ static void put(fl_scheduler *scheduler, const char *key, json_t *value) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
 }
 
-/* Pools in id order, so that the figures too are the same in every run. Returns how many trainers' figures
- * were left out for not being finite. */
-static size_t pool(const fl_scheduler *scheduler, fl_metrics *pooled) {
-    size_t unfit = 0;
-    for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
-        if (seat->state != FL_DONE || !seat->metrics)
-            continue;
-        bool finite = fl_metrics_are_finite(seat->metrics);
-        unfit += !finite;
-        for (const fl_metric *one = seat->metrics->items;
-             finite && one < seat->metrics->items + seat->metrics->count; one++)
-            fl_metrics_add(pooled, one->name, one->sum, one->count);
-    }
-    return unfit;
-}
-
-static json_t *means(const fl_metrics *pooled) {
-    json_t *object = json_object();
-    for (const fl_metric *one = pooled->items; one < pooled->items + pooled->count; one++)
-        json_object_set_new(object, one->name, fl_json_number(one->sum / one->count));
-    return object;
-}
-
 static json_t *describe_drop(uint32_t trainer, const char *reason) {
     return json_pack("{s:I, s:s}", "id", (json_int_t)trainer, "reason", reason);
 }
@@ -69,35 +46,38 @@ void fl_record_training(fl_scheduler *scheduler) {
         return;
     }
     record->round = scheduler->round;
-    fl_metrics pooled = {0};
-    pool(scheduler, &pooled);
+    fl_pooled pooled = fl_pool_figures(scheduler);
     put(scheduler, "samples", json_integer(samples));
-    put(scheduler, "train", means(&pooled));
+    put(scheduler, "train", pooled.figures);
+    json_decref(pooled.by_class);
 }
 
 bool fl_record_evaluation(fl_scheduler *scheduler) {
-    fl_metrics pooled = {0};
-    size_t unfit = pool(scheduler, &pooled);
-    if (pooled.count > 0) {
-        put(scheduler, "test", means(&pooled));
-        put(scheduler, "test_samples",
-            json_integer((json_int_t)FL_MIN(pooled.items[pooled.count - 1].count, 0x1p62)));
+    fl_pooled pooled = fl_pool_figures(scheduler);
+    bool scored = json_object_size(pooled.figures) > 0;
+    if (scored) {
+        put(scheduler, "test", json_incref(pooled.figures));
+        put(scheduler, "test_samples", json_integer((json_int_t)FL_MIN(pooled.samples, 0x1p62)));
     }
+    if (json_object_size(pooled.by_class) > 0)
+        put(scheduler, "test_by_class", json_incref(pooled.by_class));
+    json_decref(pooled.figures);
+    json_decref(pooled.by_class);
     json_t *missing = json_array();
     for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
         if (seat->state == FL_DROPPED)
             json_array_append_new(missing, describe_drop(seat->trainer, seat->reason));
-        else if (seat->metrics && !fl_metrics_are_finite(seat->metrics))
-            json_array_append_new(missing, describe_drop(seat->trainer, "its figures are not finite"));
+        else if (seat->flaw)
+            json_array_append_new(missing, describe_drop(seat->trainer, seat->flaw));
     }
     if (json_array_size(missing) > 0)
         put(scheduler, "test_dropped", json_incref(missing));
     json_decref(missing);
-    if (unfit > 0)
+    if (pooled.unfit > 0)
         fl_say(&scheduler->machine,
                "round %" PRId64 ": %zu trainers' test figures are not finite, and are left out",
-               scheduler->round, unfit);
-    return pooled.count > 0 || unfit == 0;
+               scheduler->round, pooled.unfit);
+    return scored || pooled.unfit == 0;
 }
 
 static void say_round(fl_scheduler *scheduler, double seconds) {

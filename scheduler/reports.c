@@ -89,14 +89,11 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
         return;
     }
     free(seat->metrics);
-    seat->metrics = calloc(1, sizeof *seat->metrics);
+    seat->metrics = fl_metrics_of_report(report);
     if (!seat->metrics) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         return;
     }
-    for (size_t i = 0; i < report->n_metrics; i++)
-        fl_metrics_add(seat->metrics, report->metrics[i]->name, report->metrics[i]->sum,
-                       report->metrics[i]->count);
     note_device(scheduler, report->device);
     if (report->warning[0])
         fl_complain(&scheduler->machine, "warning from trainer %u: %.600s", seat->trainer, report->warning);

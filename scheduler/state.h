@@ -87,6 +87,7 @@ typedef struct {
     fl_credit *credit;
     char *reason;
     fl_metrics *metrics;
+    const char *flaw; /* why pooling left its figures out, or NULL */
 } fl_seat;
 
 struct fl_credit {
@@ -217,6 +218,14 @@ void fl_round_advance(fl_scheduler *scheduler);
 void fl_round_open(fl_scheduler *scheduler);
 /* The updates that a cohort needs when this many of its members may have data. */
 size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible);
+
+/* pooling.c: the figures of the seats that are done, as one. */
+typedef struct {
+    json_t *figures, *by_class; /* the caller releases them; only a detector's test has the second */
+    double samples;
+    size_t unfit; /* trainers left out because their figures are not finite */
+} fl_pooled;
+fl_pooled fl_pool_figures(fl_scheduler *scheduler);
 
 /* record.c: a round's line in metrics.jsonl. */
 void fl_record_training(fl_scheduler *scheduler);

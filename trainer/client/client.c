@@ -58,8 +58,11 @@ static void report(fl_client *client, bool heartbeat) {
     body.saved_run = client->finish.run;
     body.saved_round = client->finish.round;
     body.done = client->done;
-    if (client->done != 0)
+    if (client->done != 0) {
         body.warning = client->warning.message;
+        body.histogram = client->metrics.histogram;
+        body.n_histogram = client->metrics.histogram_size;
+    }
     body.metrics = listed;
     body.n_metrics = client->done != 0 ? client->metrics.count : 0;
     for (size_t i = 0; i < body.n_metrics; i++) {
@@ -122,7 +125,7 @@ static void take_order(fl_client *client, const Fl__Message *message) {
 /* The tasks. */
 
 static fl_turn make_turn(fl_client *client) {
-    client->metrics.count = 0;
+    fl_metrics_clear(&client->metrics);
     client->warning.message[0] = '\0';
     return (fl_turn){.trainer = client->settings.id,
                      .round = client->working.round,
@@ -316,6 +319,7 @@ static void destroy(fl_machine *machine) {
     fl_transfer_stop(&client->transfer, NULL);
     fl_bytes_release(client->weights);
     fl_bytes_release(client->delta);
+    fl_metrics_clear(&client->metrics);
     free(client);
 }
 

@@ -1,0 +1,1 @@
+flurry_library(fl_scoring SOURCES histogram.c matching.c precision.c ranking.c USES fl_base)

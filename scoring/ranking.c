@@ -1,0 +1,42 @@
+#include "scoring/ranking.h"
+
+#include <stdlib.h>
+
+fl_status fl_ranking_start(fl_ranking *ranking, size_t classes, fl_error *error) {
+    *ranking = (fl_ranking){.classes = classes, .objects = calloc(classes + 1, sizeof(uint64_t))};
+    return ranking->objects ? FL_OK : FL_NO_MEMORY(error);
+}
+
+void fl_ranking_free(fl_ranking *ranking) {
+    free(ranking->objects);
+    free(ranking->ranks);
+    *ranking = (fl_ranking){0};
+}
+
+fl_status fl_ranking_add(fl_ranking *ranking, fl_rank rank, fl_error *error) {
+    if (ranking->count == ranking->capacity) {
+        size_t capacity = FL_MAX(2 * ranking->capacity, 256);
+        fl_rank *ranks = realloc(ranking->ranks, capacity * sizeof *ranks);
+        if (!ranks)
+            return FL_NO_MEMORY(error);
+        ranking->ranks = ranks;
+        ranking->capacity = capacity;
+    }
+    rank.arrival = ranking->count;
+    ranking->ranks[ranking->count++] = rank;
+    return FL_OK;
+}
+
+static int compare(const void *left, const void *right) {
+    const fl_rank *a = left, *b = right;
+    if (a->label != b->label)
+        return a->label < b->label ? -1 : 1;
+    if (a->score != b->score)
+        return a->score > b->score ? -1 : 1;
+    return (a->arrival > b->arrival) - (a->arrival < b->arrival);
+}
+
+void fl_ranking_sort(fl_ranking *ranking) {
+    if (ranking->count > 1)
+        qsort(ranking->ranks, ranking->count, sizeof *ranking->ranks, compare);
+}
