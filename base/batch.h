@@ -18,12 +18,18 @@ typedef struct {
     const fl_object *objects; /* each within the picture, and with some area. Training leaves crowds out */
 } fl_scene;
 
+typedef struct fl_resident fl_resident;
+
 /* The fields of the other kinds are NULL. */
 typedef struct {
     int64_t size; /* samples */
 
     const float *inputs;   /* images and scenes: size x channels x height x width */
     const int32_t *labels; /* images: size; NULL when predicting */
+
+    /* In place of `inputs`, a batch may name images that are on the network's device already. */
+    const fl_resident *resident;
+    const uint32_t *indices; /* size */
 
     /* Each click after a session's first is a target, predicted from the clicks before it. Every session
      * starts from a zero state, and they come in no order of length. */

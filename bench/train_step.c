@@ -59,7 +59,8 @@ static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_
         batches[turns.batch_count++] =
             (fl_batch){.size = size, .inputs = images + first * PIXELS, .labels = labels + first};
     const fl_optimizer_settings optimizer = {.name = "sgd", .momentum = settings->momentum};
-    const fl_network_settings setup = {"cpu", (int)settings->threads, size, &optimizer, 0};
+    const fl_network_settings setup = {
+        .device = "cpu", .threads = (int)settings->threads, .max_batch = size, .optimizer = &optimizer};
     const fl_status status = bench_take_turns(graph, &setup, &turns, error);
     free(batches);
     return status;

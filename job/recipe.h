@@ -55,6 +55,7 @@ typedef struct {
         } schedule;
         bool keep_optimizer;
         const char *device;
+        bool tf32, deterministic;
         int64_t threads;
     } local;
     struct {

@@ -165,7 +165,9 @@ const fl_key fl_keys[] = {
     KEY(local.schedule.length, INTEGER, "null", "Rounds that the curve spans. Null: `rounds`", RANGE(1, 1e9), ONLY("local.schedule.name", "cosine")),
     KEY(local.schedule.floor, NUMBER, "0", "The final rate, as a fraction of `lr`", RANGE(0, 1), ONLY("local.schedule.name", "cosine")),
     KEY(local.keep_optimizer, FLAG, "false", "Keep the optimiser's state from round to round"),
-    KEY(local.device, TEXT, "auto", "`auto`, `cpu`, `cuda` or `cuda:N`. Only the CPU back end exists", .check = check_device, .operational = true),
+    KEY(local.device, TEXT, "auto", "`auto`, `cpu`, `cuda` or `cuda:N`. `auto` takes a [GPU](gpu.md) if one works", .check = check_device, .operational = true),
+    KEY(local.tf32, FLAG, "false", "A GPU may round the factors of products to TF32, which is faster and less exact", .operational = true),
+    KEY(local.deterministic, FLAG, "true", "A GPU uses only algorithms that repeat their results bit for bit", .operational = true),
     KEY(local.threads, INTEGER, "1", "Training threads for each trainer", RANGE(1, 1024), .operational = true),
 
     KEY(evaluate.every, INTEGER, "1", "Score the new model every so many rounds, and after the last. 0 is never", RANGE(0, 1e9)),

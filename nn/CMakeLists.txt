@@ -3,6 +3,7 @@ option(FLURRY_ONEDNN "Use oneDNN for the convolutions that have no fused kernel"
 flurry_library(fl_nn
   SOURCES
     graph.c model.c network.c optimizer.c sampler.c schedule.c sessions.c
+    device.c plugin.c
     layers/layer.c layers/convolution.c layers/linear.c layers/max_pool.c layers/relu.c
     layers/dropout.c layers/embedding.c layers/gru.c layers/scores.c
     layers/add.c layers/detection.c layers/normalisation.c
@@ -14,7 +15,7 @@ flurry_library(fl_nn
     cpu/vector/convolution/reference.c
     cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/max_pool.c cpu/plain/relu.c
     cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/gru.c cpu/plain/scores.c
-  USES fl_core Threads::Threads)
+  USES fl_core Threads::Threads ${CMAKE_DL_LIBS})
 
 # flurry_cpu_path(NAME flag...): builds cpu/vector/ for one instruction set, as part of fl_nn.
 function(flurry_cpu_path name)

@@ -15,6 +15,9 @@ enum { FL_BACKEND_VERSION = 3 };
 typedef struct fl_engine fl_engine;
 
 typedef struct {
+    int ordinal;              /* of the GPU, among those visible */
+    bool tf32, deterministic; /* as in fl_network_settings */
+    const char *cpu_path;     /* likewise; valid only during `create` */
     int threads;
     int64_t max_batch;   /* in rows: images, pictures or clicks */
     int64_t max_regions; /* a detector's: in all the pictures of a pass */
@@ -44,7 +47,7 @@ typedef struct {
 /* The vectors that have a value for each weight. */
 typedef enum { FL_WEIGHTS, FL_FIRST_MOMENT, FL_SECOND_MOMENT, FL_PLANE_COUNT } fl_plane;
 
-typedef struct {
+typedef struct fl_backend {
     int version;
 
     /* Reserves all memory. Every plane starts at zero. */

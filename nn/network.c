@@ -1,7 +1,7 @@
 #include "nn/network.h"
 
-#include "base/text.h"
 #include "nn/backend.h"
+#include "nn/device.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -32,17 +32,6 @@ static int64_t count_classes(const fl_network *network) {
     return fl_shape_size(fl_graph_output(network->graph)->shape);
 }
 
-static fl_status find_backend(const char *device, const fl_backend **backend, fl_error *error) {
-    int64_t ordinal;
-    if (strcmp(device, "cuda") == 0 ||
-        (fl_starts_with(device, "cuda:") && fl_parse_integer(device + 5, &ordinal) && ordinal >= 0))
-        return FL_REJECT(error, "device %s: this build has no CUDA back end; use cpu or auto", device);
-    if (strcmp(device, "cpu") != 0 && strcmp(device, "auto") != 0)
-        return FL_REJECT(error, "unknown device \"%s\"; there are auto, cpu, cuda and cuda:N", device);
-    *backend = &fl_cpu_backend;
-    return FL_OK;
-}
-
 static fl_status prepare_for_sessions(fl_network *network, int64_t max_clicks, fl_error *error) {
     const fl_layer *last = &fl_graph_output(network->graph)->layer;
     if (last->kind != FL_LAYER_SCORES)
@@ -57,16 +46,20 @@ static fl_status prepare_for_sessions(fl_network *network, int64_t max_clicks, f
 }
 
 static fl_status start(fl_network *network, const fl_network_settings *settings, fl_error *error) {
-    FL_TRY(find_backend(settings->device, &network->backend, error));
-    if (network->backend->version != FL_BACKEND_VERSION)
-        return FL_FAIL(error, "the back end has version %d, not %d", network->backend->version,
-                       FL_BACKEND_VERSION);
+    fl_device device;
+    FL_TRY(fl_device_choose(settings->device, 0, &device, error));
+    network->backend = device.backend;
     if (settings->threads < 1 || settings->threads > MAX_THREADS)
         return FL_REJECT(error, "threads must be from 1 to %d, not %d", MAX_THREADS, settings->threads);
     if (settings->max_batch < 1 || settings->max_batch > MAX_BATCH)
         return FL_REJECT(error, "the batch size must be from 1 to %d, not %" PRId64, MAX_BATCH,
                          settings->max_batch);
-    network->settings = (fl_engine_settings){.threads = settings->threads, .max_batch = settings->max_batch};
+    network->settings = (fl_engine_settings){.ordinal = device.ordinal,
+                                             .tf32 = settings->tf32,
+                                             .deterministic = settings->deterministic,
+                                             .cpu_path = settings->cpu_path,
+                                             .threads = settings->threads,
+                                             .max_batch = settings->max_batch};
     network->max_samples = settings->max_batch;
     if (settings->optimizer) {
         FL_TRY(fl_optimizer_check(settings->optimizer, network->graph->layout.count, &network->rule, error));
@@ -165,7 +158,7 @@ fl_status fl_network_set_frequencies(fl_network *network, const uint32_t *counts
 }
 
 static fl_status check_images(const fl_batch *batch, bool predicting, int64_t classes, fl_error *error) {
-    if (!batch->inputs)
+    if (!batch->inputs && !batch->resident)
         return FL_REJECT(error, "the model takes images, and the batch has none");
     if (predicting)
         return FL_OK;
@@ -185,6 +178,9 @@ static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error
     if (batch->size < 1 || batch->size > network->max_samples)
         return FL_REJECT(error, "a batch must have 1 to %" PRId64 " samples, not %" PRId64,
                          network->max_samples, batch->size);
+    if (batch->resident)
+        FL_TRY(fl_resident_check(batch, network->settings.ordinal,
+                                 fl_shape_size(network->graph->nodes[0].shape), error));
     pass->extents = network->extents;
     if (!takes_sessions(network)) {
         fl_graph_measure(network->graph, batch->size, network->extents);

@@ -29,6 +29,9 @@ typedef struct {
     int64_t max_batch;
     const fl_optimizer_settings *optimizer; /* NULL for a network that never trains */
     int64_t max_clicks;                     /* sessions: the largest sum of a batch's lengths */
+    bool tf32;            /* a GPU may round the factors of products to 10 bits of mantissa */
+    bool deterministic;   /* a GPU must repeat its results bit for bit, as the CPU always does */
+    const char *cpu_path; /* takes the place of FLURRY_CPU, unless it is NULL */
 } fl_network_settings;
 
 enum { FL_RANK_CUTOFF = 20 };

@@ -18,7 +18,7 @@ static void destroy(fl_engine *engine) {
 
 static fl_status start(fl_engine *engine, fl_error *error) {
     const int threads = engine->settings.threads;
-    FL_TRY(fl_cpu_path_choose(&engine->path, error));
+    FL_TRY(fl_cpu_path_choose(engine->settings.cpu_path, &engine->path, error));
     fl_format(engine->description, sizeof engine->description, "cpu (%s, %d thread%s)", engine->path->name,
               threads, threads == 1 ? "" : "s");
     FL_TRY(fl_team_new(threads, &engine->team, error));

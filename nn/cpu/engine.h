@@ -83,8 +83,8 @@ struct fl_engine {
 /* The builds of vector/. The first two exist only on x86-64. */
 extern const fl_cpu_path fl_path_avx512, fl_path_avx2, fl_path_portable;
 
-/* The best path for this CPU, or the one that FLURRY_CPU names. */
-fl_status fl_cpu_path_choose(const fl_cpu_path **path, fl_error *error);
+/* The path of this name; with NULL, the one that FLURRY_CPU names, or else the best for this CPU. */
+fl_status fl_cpu_path_choose(const char *name, const fl_cpu_path **path, fl_error *error);
 
 /* Chooses the operations, and reserves all memory. */
 fl_status fl_engine_plan(fl_engine *engine, fl_error *error);

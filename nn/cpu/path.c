@@ -21,7 +21,7 @@ static const fl_cpu_path *find_avx2(void) {
     return NULL;
 }
 
-fl_status fl_cpu_path_choose(const fl_cpu_path **path, fl_error *error) {
+fl_status fl_cpu_path_choose(const char *name, const fl_cpu_path **path, fl_error *error) {
     const struct {
         const char *name;
         const fl_cpu_path *path;
@@ -29,7 +29,7 @@ fl_status fl_cpu_path_choose(const fl_cpu_path **path, fl_error *error) {
                  {"avx2", find_avx2()},
                  {"portable", &fl_path_portable},
                  {"reference", &fl_path_reference}};
-    const char *forced = getenv("FLURRY_CPU");
+    const char *forced = name ? name : getenv("FLURRY_CPU");
     for (size_t i = 0; i < FL_COUNT(paths); i++) {
         *path = paths[i].path;
         if (forced && *forced ? strcmp(forced, paths[i].name) == 0 : *path != NULL)

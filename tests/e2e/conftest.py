@@ -8,6 +8,9 @@ pytest.register_assert_rewrite("federation", "rogue", "support")
 from federation import Job  # noqa: E402 (only modules imported after that call are rewritten)
 from support import write_digits  # noqa: E402
 
+# Bit-for-bit results and memory figures are the CPU's, so `auto` must find no GPU unless a test shows it one.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 
 @pytest.fixture
 def digits(tmp_path):

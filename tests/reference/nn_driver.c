@@ -138,8 +138,11 @@ static fl_status train(const json_t *job, const fl_graph *graph, fl_error *error
                                              number(given, "weight_decay"), number(given, "beta1"),
                                              number(given, "beta2"),        number(given, "epsilon"),
                                              number(given, "clip"),         listed ? multipliers : NULL};
-    const fl_network_settings settings = {"cpu", (int)integer(job, "threads"), integer(job, "max_batch"),
-                                          &optimizer, integer(job, "max_clicks")};
+    const fl_network_settings settings = {.device = "cpu",
+                                          .threads = (int)integer(job, "threads"),
+                                          .max_batch = integer(job, "max_batch"),
+                                          .optimizer = &optimizer,
+                                          .max_clicks = integer(job, "max_clicks")};
     fl_network *network;
     FL_TRY(fl_network_new(graph, &settings, &network, error));
     const int64_t scores = settings.max_batch * fl_shape_size(fl_graph_output(graph)->shape);

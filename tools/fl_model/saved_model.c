@@ -73,8 +73,10 @@ fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *s
     float *weights = malloc((size_t)size * sizeof *weights);
     if (!weights)
         return FL_NO_MEMORY(error);
-    fl_network_settings network = {settings->device, (int)settings->threads, max_batch, NULL,
-                                   max_batch * FL_MAX_SESSION_CLICKS};
+    fl_network_settings network = {.device = settings->device,
+                                   .threads = (int)settings->threads,
+                                   .max_batch = max_batch,
+                                   .max_clicks = max_batch * FL_MAX_SESSION_CLICKS};
     fl_status status = load_weights(model, &network, weights, error);
     free(weights);
     return status;

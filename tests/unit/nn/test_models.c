@@ -88,7 +88,9 @@ TEST(layers_for_sessions_are_refused_out_of_their_place) {
     assert_ok(fl_graph_new_for_sessions(&graph, &test_error));
     fl_network *network;
     assert_rejected(
-        fl_network_new(graph, &(fl_network_settings){"cpu", 1, 1, NULL, 2}, &network, &test_error),
+        fl_network_new(graph,
+                       &(fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 1, .max_clicks = 2},
+                       &network, &test_error),
         "must end in scores");
     assert_cannot_append(graph, FL_LAYER_GRU, "embedding, as its first layer");
 }
@@ -103,9 +105,10 @@ TEST(nodes_name_their_inputs) {
     assert_int_equal(fl_layout_find(fl_graph_layout(graph), "right.weight")->shape[1], 40);
 
     fl_network *network;
-    assert_rejected(
-        fl_network_new(graph, &(fl_network_settings){"cpu", 1, 1, NULL, 0}, &network, &test_error),
-        "one layer to read it, not 2");
+    assert_rejected(fl_network_new(graph,
+                                   &(fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 1},
+                                   &network, &test_error),
+                    "one layer to read it, not 2");
     assert_rejected(fl_graph_add(graph, "left", linear, &input, 1, &test_error), "another layer");
     assert_rejected(fl_graph_add(graph, "last", linear, &absent, 1, &test_error), "named later");
     fl_graph_free(graph);

@@ -182,17 +182,30 @@ static void assert_refused(const trial *subject, fl_network_settings settings, c
 TEST(bad_settings_are_refused_with_their_cause) {
     trial subject = trial_of_cnn(2);
     const fl_optimizer_settings unknown = {.name = "lion"}, stuck = {.name = "adam", .beta2 = 1};
-    assert_refused(&subject, (fl_network_settings){"cuda", 1, 1, NULL, 0}, "no CUDA back end");
-    assert_refused(&subject, (fl_network_settings){"cuda:1", 1, 1, NULL, 0}, "no CUDA back end");
-    assert_refused(&subject, (fl_network_settings){"gpu", 1, 1, NULL, 0}, "unknown device");
-    assert_refused(&subject, (fl_network_settings){"cpu", 0, 1, NULL, 0}, "threads");
-    assert_refused(&subject, (fl_network_settings){"cpu", 1, 0, NULL, 0}, "batch size");
-    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &unknown, 0}, "lion");
-    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &stuck, 0}, "beta2");
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    assert_refused(&subject, (fl_network_settings){.device = "cuda", .threads = 1, .max_batch = 1},
+                   "no GPU is visible");
+    assert_refused(&subject, (fl_network_settings){.device = "cuda:1", .threads = 1, .max_batch = 1},
+                   "no GPU is visible");
+    assert_refused(&subject, (fl_network_settings){.device = "gpu", .threads = 1, .max_batch = 1},
+                   "unknown device");
+    assert_refused(&subject, (fl_network_settings){.device = "cpu", .threads = 0, .max_batch = 1}, "threads");
+    assert_refused(&subject, (fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 0},
+                   "batch size");
+    assert_refused(
+        &subject, (fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 1, .optimizer = &unknown},
+        "lion");
+    assert_refused(&subject,
+                   (fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 1, .optimizer = &stuck},
+                   "beta2");
     const fl_optimizer_settings backwards = {.name = "sgd", .rate_multipliers = (const double[8]){[7] = -1}};
-    assert_refused(&subject, (fl_network_settings){"cpu", 1, 1, &backwards, 0}, "rate multiplier");
+    assert_refused(
+        &subject,
+        (fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 1, .optimizer = &backwards},
+        "rate multiplier");
     setenv("FLURRY_CPU", "avx3", 1);
-    assert_refused(&subject, (fl_network_settings){"auto", 1, 1, NULL, 0}, "FLURRY_CPU is \"avx3\"");
+    assert_refused(&subject, (fl_network_settings){.device = "auto", .threads = 1, .max_batch = 1},
+                   "FLURRY_CPU is \"avx3\"");
     unsetenv("FLURRY_CPU");
     trial_free(&subject);
 }

@@ -160,9 +160,10 @@ TEST(a_sessions_scores_do_not_depend_on_the_rest_of_its_batch) {
 TEST(a_bad_batch_of_sessions_is_refused) {
     trial subject = trial_of_gru4rec(trial_recommenders[0], 1);
     fl_network *network;
-    assert_rejected(
-        fl_network_new(subject.graph, &(fl_network_settings){"cpu", 1, 1, NULL, 0}, &network, &test_error),
-        "most clicks");
+    assert_rejected(fl_network_new(subject.graph,
+                                   &(fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 1},
+                                   &network, &test_error),
+                    "most clicks");
     network = trial_network(&subject, "portable", 1, NULL);
     const fl_batch batch = trial_batch(&subject, TRIAL_BATCH), images = {.size = 1, .inputs = subject.inputs};
     assert_rejected(fl_network_evaluate(network, &images, &test_error), "takes sessions");

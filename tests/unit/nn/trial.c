@@ -89,7 +89,11 @@ fl_batch trial_batch(const trial *subject, int64_t size) {
 
 fl_network *trial_network(const trial *subject, const char *path, int threads,
                           const fl_optimizer_settings *optimizer) {
-    const fl_network_settings settings = {"cpu", threads, TRIAL_BATCH, optimizer, subject->max_clicks};
+    const fl_network_settings settings = {.device = "cpu",
+                                          .threads = threads,
+                                          .max_batch = TRIAL_BATCH,
+                                          .optimizer = optimizer,
+                                          .max_clicks = subject->max_clicks};
     fl_network *network;
     setenv("FLURRY_CPU", path, 1);
     const fl_status status = fl_network_new(subject->graph, &settings, &network, &test_error);
