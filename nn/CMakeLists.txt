@@ -21,6 +21,9 @@ flurry_library(fl_nn
 function(flurry_cpu_path name)
   set(sources dots.c gru.c linear.c multiply.c path.c pooled.c pooled_direct.c pooled_lookup.c
               pooled_winograd.c scores.c scores_backward.c scores_forward.c sparse.c streaming.c transpose.c)
+  foreach(file convolutions direct direct_gradient layout product winograd winograd_transforms)
+    list(APPEND sources convolution/${file}.c)
+  endforeach()
   list(TRANSFORM sources PREPEND cpu/vector/)
   string(TOUPPER ${name} upper)
   add_library(fl_nn_${name} OBJECT ${sources})

@@ -148,6 +148,43 @@ FL_INLINE fl_quad fl_sum_lanes(const fl_vector v[4]) {
 
 #endif
 
+/* Transposes a square of FL_LANES rows. */
+FL_INLINE void fl_transpose_vectors(fl_vector rows[FL_LANES]) {
+#ifdef FL_INTRINSIC
+    FL_UNROLL
+    for (int i = 0; i < FL_LANES; i += 4) {
+        const fl_vector a = FL_INTRINSIC(unpacklo_ps)(rows[i], rows[i + 1]);
+        const fl_vector b = FL_INTRINSIC(unpackhi_ps)(rows[i], rows[i + 1]);
+        const fl_vector c = FL_INTRINSIC(unpacklo_ps)(rows[i + 2], rows[i + 3]);
+        const fl_vector d = FL_INTRINSIC(unpackhi_ps)(rows[i + 2], rows[i + 3]);
+        rows[i] = FL_INTRINSIC(shuffle_ps)(a, c, 0x44);
+        rows[i + 1] = FL_INTRINSIC(shuffle_ps)(a, c, 0xEE);
+        rows[i + 2] = FL_INTRINSIC(shuffle_ps)(b, d, 0x44);
+        rows[i + 3] = FL_INTRINSIC(shuffle_ps)(b, d, 0xEE);
+    }
+    /* Each quad is now right, and the quads change places. */
+    FL_UNROLL
+    for (int i = 0; i < 4; i++) {
+#if FL_LANES == 16
+        const fl_vector a = _mm512_shuffle_f32x4(rows[i], rows[i + 4], 0x88);
+        const fl_vector b = _mm512_shuffle_f32x4(rows[i], rows[i + 4], 0xDD);
+        const fl_vector c = _mm512_shuffle_f32x4(rows[i + 8], rows[i + 12], 0x88);
+        const fl_vector d = _mm512_shuffle_f32x4(rows[i + 8], rows[i + 12], 0xDD);
+        rows[i] = _mm512_shuffle_f32x4(a, c, 0x88);
+        rows[i + 4] = _mm512_shuffle_f32x4(b, d, 0x88);
+        rows[i + 8] = _mm512_shuffle_f32x4(a, c, 0xDD);
+        rows[i + 12] = _mm512_shuffle_f32x4(b, d, 0xDD);
+#else
+        const fl_vector low = _mm256_permute2f128_ps(rows[i], rows[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(rows[i], rows[i + 4], 0x31);
+        rows[i] = low;
+#endif
+    }
+#else
+    fl_transpose_quads(rows);
+#endif
+}
+
 /* Lane by lane, `yes` where a > b, and `no` elsewhere. */
 FL_INLINE fl_integers fl_choose(fl_vector a, fl_vector b, fl_integers yes, fl_integers no) {
 #if FL_LANES == 16
