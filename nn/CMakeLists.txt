@@ -7,7 +7,9 @@ flurry_library(fl_nn
     layers/layer.c layers/convolution.c layers/linear.c layers/max_pool.c layers/relu.c
     layers/dropout.c layers/embedding.c layers/gru.c layers/scores.c
     layers/add.c layers/detection.c layers/normalisation.c
-    detection/settings.c
+    detection/anchors.c detection/geometry.c detection/matching.c detection/planner.c detection/proposals.c
+    detection/ranks.c detection/sampling.c detection/settings.c detection/suppression.c
+    models/faster_rcnn.c models/faster_rcnn_resnet.c models/faster_rcnn_tiny.c
     models/blocks.c models/gru4rec.c
     models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c

@@ -8,14 +8,21 @@
 #include <string.h>
 
 static const fl_model_type *const model_types[] = {
-    &fl_mnist_cnn_model, &fl_lenet_model, &fl_mnist_mlp_model, &fl_mnist_softmax_model, &fl_gru4rec_model,
+    &fl_mnist_cnn_model,
+    &fl_lenet_model,
+    &fl_mnist_mlp_model,
+    &fl_mnist_softmax_model,
+    &fl_gru4rec_model,
+    &fl_faster_rcnn_tiny_model,
+    &fl_faster_rcnn_r18_fpn_model,
+    &fl_faster_rcnn_r50_fpn_model,
 };
 
 /* Finds `word` among `count` names, or refuses it with the nearest name or else all of them. */
 static fl_status find_name(const char *what, const char *word, const char *const *names, size_t count,
                            size_t *index, fl_error *error) {
     fl_suggestion suggestion = {.word = word};
-    char all[256] = "";
+    char all[512] = "";
     for (*index = 0; *index < count; ++*index) {
         if (strcmp(names[*index], word) == 0)
             return FL_OK;
@@ -75,10 +82,14 @@ static fl_status build(const fl_model_type *type, const fl_model_spec *spec, fl_
     FL_TRY(read_options(type, spec, values, error));
     if (spec->classes < 1)
         return FL_REJECT(error, "it needs at least one class");
-    if (type->sample_kind == FL_SAMPLE_SESSION)
+    if (type->sample_kind == FL_SAMPLE_SESSION) {
         FL_TRY(fl_graph_new_for_sessions(graph, error));
-    else
+    } else if (type->sample_kind == FL_SAMPLE_SCENE) {
+        const fl_detector_settings detector = type->detector(values);
+        FL_TRY(fl_graph_new_for_scenes(&detector, graph, error));
+    } else {
         FL_TRY(fl_graph_new((fl_shape){spec->channels, spec->height, spec->width}, graph, error));
+    }
     return type->build(*graph, values, spec->classes, error);
 }
 
@@ -87,6 +98,14 @@ fl_status fl_model_sample_kind(const char *name, fl_sample_kind *kind, fl_error 
     FL_TRY(find_model(name, &type, error));
     *kind = type->sample_kind;
     return FL_OK;
+}
+
+const fl_model_option *fl_model_scratch_options(const char *name, size_t *count) {
+    const fl_model_type *type;
+    fl_error unused;
+    const bool found = find_model(name, &type, &unused) == FL_OK;
+    *count = found ? type->scratch_option_count : 0;
+    return found ? type->scratch_options : NULL;
 }
 
 fl_status fl_model_build(const fl_model_spec *spec, fl_graph **graph, fl_error *error) {

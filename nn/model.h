@@ -12,22 +12,21 @@ typedef struct {
     double value; /* true is 1 and false is 0 */
 } fl_model_option;
 
-/* "gru4rec" takes sessions, and has these options:
- *   embedding, hidden  the sizes of an item's vector and of the GRU's state (100 and 100)
- *   layers             GRU layers (1)
- *   dropout            the fraction dropped in training, from 0 to below 1 (0)
- *   tied               1: the output layer's weight is the embedding, so both sizes must be equal (0)
- *   negatives          items drawn in each training step for a sampled softmax; 0 is the full softmax (0) */
+/* docs/models.md lists the models and their options. */
 typedef struct {
     const char *name;
-    int64_t channels, height, width; /* of one image; 0 for sessions */
-    int64_t classes;                 /* for sessions, the items in the vocabulary */
+    int64_t channels, height, width; /* of one image; not read for sessions or scenes */
+    int64_t classes;                 /* for sessions, the items; a detector's omit the background */
     const fl_model_option *options;  /* those left out take their defaults */
     size_t option_count;
 } fl_model_spec;
 
 /* What the named model takes. Refuses an unknown model as fl_model_build does. */
 fl_status fl_model_sample_kind(const char *name, fl_sample_kind *kind, fl_error *error);
+
+/* Some models' defaults freeze layers, which suits only pretrained weights. These are the options that should
+ * take their place when there are none. Other names have no such options. */
+const fl_model_option *fl_model_scratch_options(const char *name, size_t *count);
 
 /* Refuses an unknown model or option, suggesting the nearest, and an input too small for the model. */
 fl_status fl_model_build(const fl_model_spec *spec, fl_graph **graph, fl_error *error);

@@ -1,6 +1,7 @@
 #include "nn/network.h"
 
 #include "nn/backend.h"
+#include "nn/detection/planner.h"
 #include "nn/device.h"
 
 #include <inttypes.h>
@@ -21,7 +22,8 @@ struct fl_network {
     int64_t max_samples;
     fl_extent *extents; /* by node */
     fl_sessions sessions;
-    fl_sampler sampler; /* its count is 0 if nothing is drawn */
+    fl_sampler sampler;  /* its count is 0 if nothing is drawn */
+    fl_planner *planner; /* a detector's, which keeps its own extents */
 };
 
 static bool takes_sessions(const fl_network *network) {
@@ -76,6 +78,8 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
         return FL_NO_MEMORY(error);
     if (takes_sessions(network))
         FL_TRY(prepare_for_sessions(network, settings->max_clicks, error));
+    if (network->graph->sample_kind == FL_SAMPLE_SCENE)
+        FL_TRY(fl_planner_new(network->graph, &network->settings, &network->planner, error));
     return network->backend->create(network->graph, &network->settings, &network->engine, error);
 }
 
@@ -100,6 +104,7 @@ void fl_network_free(fl_network *network) {
         network->backend->destroy(network->engine);
     fl_sessions_free(&network->sessions);
     fl_sampler_free(&network->sampler);
+    fl_planner_free(network->planner);
     free(network->extents);
     free(network);
 }
@@ -178,6 +183,8 @@ static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error
     if (batch->size < 1 || batch->size > network->max_samples)
         return FL_REJECT(error, "a batch must have 1 to %" PRId64 " samples, not %" PRId64,
                          network->max_samples, batch->size);
+    if (network->planner)
+        return fl_planner_begin(network->planner, pass, error);
     if (batch->resident)
         FL_TRY(fl_resident_check(batch, network->settings.ordinal,
                                  fl_shape_size(network->graph->nodes[0].shape), error));
@@ -193,10 +200,27 @@ static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error
     return FL_OK;
 }
 
+/* A detector's whole forward pass. */
+static fl_status run_stages(fl_network *network, fl_batch_pass *pass, fl_error *error) {
+    const fl_backend *backend = network->backend;
+    fl_anchor_outputs outputs;
+    FL_TRY(backend->forward(network->engine, pass, error));
+    if (pass->purpose == FL_TO_TRAIN)
+        fl_planner_sample_anchors(network->planner, pass, &network->random);
+    FL_TRY(backend->read_anchors(network->engine, &outputs, error));
+    fl_planner_choose_regions(network->planner, pass, &outputs, &network->random);
+    return pass->targets->region_count > 0 ? backend->forward_regions(network->engine, pass, error) : FL_OK;
+}
+
+static fl_status classify(fl_network *network, fl_batch_pass *pass, fl_error *error) {
+    if (network->planner)
+        return FL_REJECT(error, "the model is a detector: it finds boxes, and does not classify");
+    FL_TRY(admit(network, pass, error));
+    return network->backend->forward(network->engine, pass, error);
+}
+
 fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_error *error) {
-    fl_batch_pass pass = {.purpose = FL_TO_EVALUATE, .batch = batch};
-    FL_TRY(admit(network, &pass, error));
-    return network->backend->forward(network->engine, &pass, error);
+    return classify(network, &(fl_batch_pass){.purpose = FL_TO_EVALUATE, .batch = batch}, error);
 }
 
 fl_status fl_network_train(fl_network *network, const fl_batch *batch, double learning_rate,
@@ -213,7 +237,8 @@ fl_status fl_network_train(fl_network *network, const fl_batch *batch, double le
         fl_sampler_draw(&network->sampler, &network->random);
         pass.negatives = &network->sampler;
     }
-    FL_TRY(backend->forward(network->engine, &pass, error));
+    FL_TRY(network->planner ? run_stages(network, &pass, error)
+                            : backend->forward(network->engine, &pass, error));
     const fl_update update =
         fl_optimizer_step(&network->optimizer, network->rule, learning_rate, ++network->steps);
     if (network->settings.fused)
@@ -224,9 +249,19 @@ fl_status fl_network_train(fl_network *network, const fl_batch *batch, double le
 }
 
 fl_status fl_network_predict(fl_network *network, const fl_batch *batch, float *logits, fl_error *error) {
-    fl_batch_pass pass = {.purpose = FL_TO_PREDICT, .batch = batch, .logits = logits};
+    return classify(network, &(fl_batch_pass){.purpose = FL_TO_PREDICT, .batch = batch, .logits = logits},
+                    error);
+}
+
+fl_status fl_network_detect(fl_network *network, const fl_batch *batch, fl_detection *detections,
+                            int32_t *counts, fl_error *error) {
+    if (!network->planner)
+        return FL_REJECT(error, "the model is not a detector");
+    fl_batch_pass pass = {.purpose = FL_TO_PREDICT, .batch = batch};
     FL_TRY(admit(network, &pass, error));
-    return network->backend->forward(network->engine, &pass, error);
+    FL_TRY(run_stages(network, &pass, error));
+    fl_planner_conclude(network->planner, &pass, detections, counts);
+    return FL_OK;
 }
 
 fl_status fl_network_take_totals(fl_network *network, fl_totals *totals, fl_error *error) {

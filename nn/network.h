@@ -73,7 +73,8 @@ size_t fl_network_state_size(const fl_network *network);
 fl_status fl_network_set_state(fl_network *network, const void *state, fl_error *error);
 fl_status fl_network_get_state(fl_network *network, void *state, fl_error *error);
 
-/* Dropout and negatives in the steps that follow are drawn from this stream alone. Any network accepts it. */
+/* In the steps that follow, dropout, negatives and a detector's samples are drawn from this stream alone. Any
+ * network accepts it. */
 void fl_network_seed(fl_network *network, fl_random random);
 
 /* How often each of the `classes` items is clicked in the trainer's own shard, from which a sampled softmax

@@ -4,7 +4,7 @@
 
 #include "nn/graph.h"
 
-enum { FL_MAX_MODEL_OPTIONS = 8 };
+enum { FL_MAX_MODEL_OPTIONS = 24 };
 
 typedef enum {
     FL_RANGE_SIZE,    /* a whole number from 1 to `max` */
@@ -28,6 +28,11 @@ typedef struct {
     const char *name;
     fl_sample_kind sample_kind;
     fl_model_setting options[FL_MAX_MODEL_OPTIONS]; /* the unused ones have no name */
+    const fl_model_option *scratch_options;         /* see fl_model_scratch_options */
+    size_t scratch_option_count;
+
+    /* For scenes. */
+    fl_detector_settings (*detector)(const fl_model_value *values);
 
     /* Adds the layers to a graph that holds only its input. There is a value for each option. */
     fl_status (*build)(fl_graph *graph, const fl_model_value *values, int64_t classes, fl_error *error);
@@ -35,6 +40,19 @@ typedef struct {
 
 extern const fl_model_type fl_mnist_cnn_model, fl_lenet_model, fl_mnist_mlp_model, fl_mnist_softmax_model;
 extern const fl_model_type fl_gru4rec_model;
+extern const fl_model_type fl_faster_rcnn_tiny_model, fl_faster_rcnn_r18_fpn_model,
+    fl_faster_rcnn_r50_fpn_model;
+
+static inline size_t fl_model_last(const fl_graph *graph) {
+    return graph->count - 1;
+}
+
+/* Adds a layer that reads the nodes of these indices. Its name is formatted. */
+fl_status fl_model_add(fl_graph *graph, fl_layer layer, const size_t *inputs, size_t input_count,
+                       fl_error *error, const char *name, ...) FL_PRINTF(6, 7);
+
+/* Appends a ReLU, named after the last layer. */
+fl_status fl_model_add_relu(fl_graph *graph, fl_error *error);
 
 /* Appends a convolution of stride 1, a ReLU, and a max-pool unless `pool` is 1. */
 fl_status fl_model_add_convolution(fl_graph *graph, const char *name, int64_t channels, int64_t kernel,
