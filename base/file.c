@@ -191,12 +191,18 @@ static fl_status write_failed(const char *path, int cause, fl_error *error) {
                    full ? "; free some disk space and run the same command again" : "");
 }
 
+/* Names the temporary file for `path`, and removes what a crash left there. */
+static fl_status clear_partial(fl_path *partial, const char *path, fl_error *error) {
+    const char *name = fl_path_name(path);
+    FL_TRY(fl_path_format(partial, error, "%.*s.%s.partial", (int)(name - path), path, name));
+    unlink(partial->text);
+    return FL_OK;
+}
+
 fl_status fl_file_write_spans(const char *path, const fl_span *spans, size_t count, mode_t mode,
                               fl_error *error) {
-    const char *name = fl_path_name(path);
     fl_path partial;
-    FL_TRY(fl_path_format(&partial, error, "%.*s.%s.partial", (int)(name - path), path, name));
-    unlink(partial.text);
+    FL_TRY(clear_partial(&partial, path, error));
     int descriptor = open(partial.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor < 0)
         return write_failed(path, errno, error);
@@ -214,6 +220,16 @@ fl_status fl_file_write_spans(const char *path, const fl_span *spans, size_t cou
 
 fl_status fl_file_write(const char *path, const void *bytes, size_t size, fl_error *error) {
     return fl_file_write_spans(path, &(fl_span){bytes, size}, 1, 0666, error);
+}
+
+bool fl_file_link(const char *original, const char *path) {
+    fl_path partial;
+    fl_error ignored;
+    if (clear_partial(&partial, path, &ignored) != FL_OK || link(original, partial.text) != 0)
+        return false;
+    bool linked = rename(partial.text, path) == 0 && sync_parent(path);
+    unlink(partial.text); /* rename leaves it if both already name one file */
+    return linked;
 }
 
 fl_status fl_file_append(const char *path, const void *bytes, size_t size, fl_error *error) {

@@ -52,6 +52,9 @@ fl_status fl_file_write_spans(const char *path, const fl_span *spans, size_t cou
                               fl_error *error);
 fl_status fl_file_write(const char *path, const void *bytes, size_t size, fl_error *error);
 
+/* Replaces `path` atomically and durably with a hard link to `original`. False where that cannot be done. */
+bool fl_file_link(const char *original, const char *path);
+
 /* Appends, without waiting for the disk. A failure leaves the file as it was. */
 fl_status fl_file_append(const char *path, const void *bytes, size_t size, fl_error *error);
 

@@ -95,12 +95,19 @@ json_t *fl_shape_to_json(const fl_tensor *tensor) {
     return shape;
 }
 
+static const char *const kind_names[] = {[FL_TENSOR_PARAMETER] = "parameter",
+                                         [FL_TENSOR_STATISTIC] = "statistic",
+                                         [FL_TENSOR_FROZEN] = "frozen",
+                                         [FL_TENSOR_COUNTER] = "counter",
+                                         [FL_TENSOR_PRIVATE] = "private"};
+
 json_t *fl_layout_to_json(const fl_layout *layout) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < layout->count; i++) {
         const fl_tensor *tensor = &layout->tensors[i];
-        json_t *entry = json_pack("{s:s, s:s, s:s, s:o}", "name", tensor->name, "dtype", "F32", "kind",
-                                  "parameter", "shape", fl_shape_to_json(tensor));
+        json_t *entry =
+            json_pack("{s:s, s:s, s:s, s:o}", "name", tensor->name, "dtype", fl_dtype_name(tensor->dtype),
+                      "kind", kind_names[tensor->kind], "shape", fl_shape_to_json(tensor));
         if (json_array_append_new(tensors, entry) != 0) {
             json_decref(tensors);
             return NULL;
@@ -122,6 +129,21 @@ fl_status fl_layout_add_json(fl_layout *layout, const char *name, const json_t *
     return fl_layout_add(layout, name, (int)rank, sizes, error);
 }
 
+static fl_status classify(fl_tensor *tensor, const char *dtype, const char *kind, fl_error *error) {
+    size_t found = 0;
+    while (found < FL_COUNT(kind_names) && strcmp(kind_names[found], kind) != 0)
+        found++;
+    tensor->dtype = fl_dtype_find(dtype);
+    if (found < FL_COUNT(kind_names) && tensor->dtype != FL_DTYPE_UNKNOWN) {
+        tensor->kind = (fl_tensor_kind)found;
+        if (!fl_tensor_is_shared(tensor) ||
+            fl_dtype_is_float(tensor->dtype) != (tensor->kind == FL_TENSOR_COUNTER))
+            return FL_OK;
+    }
+    return FL_REJECT(error, "%s is a %s %s, which Flurry %s cannot train", tensor->name, dtype, kind,
+                     FL_VERSION);
+}
+
 fl_status fl_layout_from_json(fl_layout *layout, const json_t *tensors, fl_error *error) {
     *layout = (fl_layout){0};
     for (size_t i = 0; i < json_array_size(tensors); i++) {
@@ -132,10 +154,8 @@ fl_status fl_layout_from_json(fl_layout *layout, const json_t *tensors, fl_error
         if (json_unpack(json_array_get(tensors, i), "{s:s, s:s, s:s, s:o}", "name", &name, "dtype", &dtype,
                         "kind", &kind, "shape", &shape) != 0)
             return FL_REJECT(error, "tensor %zu lacks a name, dtype, kind or shape", i);
-        if (strcmp(dtype, "F32") != 0 || strcmp(kind, "parameter") != 0)
-            return FL_REJECT(error, "%s is a %s %s, which Flurry %s cannot train", name, dtype, kind,
-                             FL_VERSION);
         FL_TRY(fl_layout_add_json(layout, name, shape, error));
+        FL_TRY(classify(&layout->tensors[i], dtype, kind, error));
     }
     return layout->size > 0 ? FL_OK : FL_REJECT(error, "the model has no parameters");
 }

@@ -6,6 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool fl_tensor_is_variance(const fl_tensor *tensor) {
+    return fl_ends_with(tensor->name, "running_var");
+}
+
+fl_tensor_kind fl_tensor_natural_kind(const fl_tensor *tensor) {
+    if (!fl_dtype_is_float(tensor->dtype) && tensor->dtype != FL_DTYPE_UNKNOWN)
+        return FL_TENSOR_COUNTER;
+    bool running = fl_ends_with(tensor->name, "running_mean") || fl_tensor_is_variance(tensor);
+    return running ? FL_TENSOR_STATISTIC : FL_TENSOR_PARAMETER;
+}
+
 fl_status fl_layout_add(fl_layout *layout, const char *name, int rank, const int64_t *shape,
                         fl_error *error) {
     if (layout->count >= FL_MAX_TENSORS)
@@ -47,6 +58,10 @@ fl_status fl_layout_copy(fl_layout *copy, const fl_layout *layout, fl_error *err
     for (size_t i = 0; i < layout->count && status == FL_OK; i++) {
         const fl_tensor *tensor = &layout->tensors[i];
         status = fl_layout_add(copy, tensor->name, tensor->rank, tensor->shape, error);
+        if (status == FL_OK) {
+            copy->tensors[i].kind = tensor->kind;
+            copy->tensors[i].dtype = tensor->dtype;
+        }
     }
     if (status != FL_OK)
         fl_layout_free(copy);
@@ -58,6 +73,14 @@ void fl_layout_free(fl_layout *layout) {
         free(layout->tensors[i].name);
     free(layout->tensors);
     *layout = (fl_layout){0};
+}
+
+int64_t fl_layout_parameters(const fl_layout *layout) {
+    int64_t total = 0;
+    for (size_t i = 0; i < layout->count; i++)
+        if (fl_tensor_natural_kind(&layout->tensors[i]) == FL_TENSOR_PARAMETER)
+            total += layout->tensors[i].size;
+    return total;
 }
 
 const fl_tensor *fl_layout_find(const fl_layout *layout, const char *name) {
@@ -74,6 +97,10 @@ const fl_tensor *fl_layout_at(const fl_layout *layout, int64_t index) {
     return tensor;
 }
 
+bool fl_same_shape(const fl_tensor *a, const fl_tensor *b) {
+    return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+}
+
 void fl_shape_format(char out[FL_SHAPE_TEXT], int rank, const int64_t *shape) {
     fl_format(out, FL_SHAPE_TEXT, "%s", rank == 0 ? "scalar" : "");
     for (int i = 0; i < rank; i++)
@@ -86,11 +113,14 @@ fl_status fl_layout_compare(const fl_layout *actual, const fl_layout *expected, 
         const fl_tensor *want = &expected->tensors[i];
         if (strcmp(have->name, want->name) != 0)
             return FL_REJECT(error, "found tensor %s where %s belongs", have->name, want->name);
+        if (have->dtype != want->dtype)
+            return FL_REJECT(error, "%s is %s, not %s", have->name, fl_dtype_name(have->dtype),
+                             fl_dtype_name(want->dtype));
         char have_shape[FL_SHAPE_TEXT];
         char want_shape[FL_SHAPE_TEXT];
         fl_shape_format(have_shape, have->rank, have->shape);
         fl_shape_format(want_shape, want->rank, want->shape);
-        if (strcmp(have_shape, want_shape) != 0)
+        if (!fl_same_shape(have, want))
             return FL_REJECT(error, "%s has shape %s, not %s", have->name, have_shape, want_shape);
     }
     if (actual->count < expected->count)

@@ -2,6 +2,10 @@
 
 #include "base/error.h"
 
+size_t fl_range_before(fl_range range, int64_t place) {
+    return (size_t)FL_MAX(0, FL_MIN(place - range.begin, range.size));
+}
+
 static int64_t slice_start(const fl_slicing *slicing, uint32_t server) {
     int64_t blocks = (slicing->values + FL_BLOCK_VALUES - 1) / FL_BLOCK_VALUES;
     return FL_MIN(blocks * server / slicing->servers * FL_BLOCK_VALUES, slicing->values);

@@ -3,6 +3,7 @@
 #ifndef FL_BASE_SLICES_H
 #define FL_BASE_SLICES_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum { FL_BLOCK_VALUES = 4096, FL_CHUNK_VALUES = 64 * FL_BLOCK_VALUES };
@@ -19,6 +20,9 @@ typedef struct {
 typedef struct {
     int64_t begin, size;
 } fl_range;
+
+/* How many of the range's values lie before `place`. */
+size_t fl_range_before(fl_range range, int64_t place);
 
 /* Slices differ by at most one block. With more servers than blocks, some are empty. */
 fl_range fl_slice(const fl_slicing *slicing, uint32_t server);

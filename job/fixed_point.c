@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/slices.h"
+#include "job/parts.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -52,6 +53,19 @@ VECTORISED static void apply_scaled(float *after, const float *before, uint64_t 
 void fl_fixed_apply(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
                     uint64_t total) {
     apply_scaled(after, before, sum, count, (double)total / (double)counted * 0x1p-40);
+}
+
+void fl_fixed_apply_counters(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
+                             uint64_t total) {
+    double scale = (double)total / (double)counted * 0x1p-40;
+    for (size_t i = 0; i < count; i += FL_COUNTER_PLACES) {
+        double change = (double)(int64_t)sum[i] + (double)(int64_t)sum[i + 1] * FL_COUNTER_BASE;
+        uint64_t value = 0;
+        memcpy(&value, before + i, sizeof value);
+        value += (uint64_t)llrint(change * scale);
+        memcpy(after + i, &value, sizeof value);
+        sum[i] = sum[i + 1] = 0;
+    }
 }
 
 VECTORISED static double block_squares(const float *delta, size_t count) {

@@ -20,6 +20,11 @@ void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weig
 void fl_fixed_apply(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
                     uint64_t total);
 
+/* The same for counters, as job/parts.h lays them out. Each moves by the whole number nearest to its mean
+ * change. */
+void fl_fixed_apply_counters(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
+                             uint64_t total);
+
 /* A sum of squares, in units of 2^-40, which is the same however blocks are shared among servers. */
 __extension__ typedef unsigned __int128 fl_squares;
 

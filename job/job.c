@@ -1,8 +1,5 @@
 #include "job/job.h"
 
-#include "base/safetensors.h"
-
-#include <inttypes.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +9,13 @@ fl_status fl_digest(uint8_t *digest, size_t size, const void *bytes, size_t coun
     if (!SHA256(bytes, count, whole))
         return FL_FAIL(error, "OpenSSL cannot compute SHA-256");
     memcpy(digest, whole, FL_MIN(size, sizeof whole));
+    return FL_OK;
+}
+
+fl_status fl_fingerprint_make(fl_fingerprint *print, const void *bytes, size_t size, fl_error *error) {
+    uint8_t digest[sizeof print->text / 2];
+    FL_TRY(fl_digest(digest, sizeof digest, bytes, size, error));
+    fl_hex_encode(print->text, digest, sizeof digest);
     return FL_OK;
 }
 
@@ -33,21 +37,9 @@ void fl_job_free(fl_job *job) {
     json_decref(job->card);
     json_decref(job->facts);
     json_decref(job->identity);
+    fl_parts_free(&job->parts);
     fl_layout_free(&job->layout);
     *job = (fl_job){0};
-}
-
-fl_status fl_job_save_model(const fl_job *job, const char *path, int64_t round, const float *weights,
-                            fl_error *error) {
-    char *card = json_dumps(job->card, JSON_COMPACT | JSON_SORT_KEYS);
-    json_t *metadata =
-        json_pack("{s:s, s:s, s:s, s:s, s:o}", "format", "pt", "flurry.format", "1", "flurry.model", card,
-                  "flurry.job", job->recipe.name, "flurry.round", json_sprintf("%" PRId64, round));
-    fl_status status =
-        metadata ? fl_safetensors_write(path, &job->layout, weights, metadata, error) : FL_NO_MEMORY(error);
-    json_decref(metadata);
-    free(card);
-    return status;
 }
 
 fl_status fl_job_folder(const fl_job *job, fl_path *path, fl_error *error) {

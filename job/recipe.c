@@ -56,6 +56,10 @@ bool fl_recipe_uses_port(const fl_recipe *recipe, int port) {
     return port == recipe->network.scheduler.port || port == recipe->network.dashboard.port;
 }
 
+bool fl_recipe_is_external(const fl_recipe *recipe) {
+    return strcmp(recipe->model.name, "external") == 0;
+}
+
 bool fl_recipe_revokes(const fl_recipe *recipe, uint32_t trainer) {
     for (size_t i = 0; i < json_array_size(recipe->federation.revoked); i++)
         if (json_integer_value(json_array_get(recipe->federation.revoked, i)) == trainer)

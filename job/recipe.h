@@ -21,6 +21,7 @@ typedef struct {
         const char *name;
         json_t *options;
         const char *weights;
+        json_t *private, *frozen; /* sorted lists of patterns */
     } model;
     struct {
         const char *format, *path;
@@ -109,6 +110,9 @@ fl_address fl_recipe_server_address(const fl_recipe *recipe, const fl_address *s
 
 /* Whether a scheduler, server or dashboard has this port. */
 bool fl_recipe_uses_port(const fl_recipe *recipe, int port);
+
+/* Whether the sites bring their own model and training code. */
+bool fl_recipe_is_external(const fl_recipe *recipe);
 
 bool fl_recipe_revokes(const fl_recipe *recipe, uint32_t trainer);
 

@@ -92,10 +92,38 @@ static fl_status resolve_job_dir(fl_recipe *recipe, fl_error *error) {
     return status;
 }
 
+/* Neither the patterns' order nor a repeat changes the job, and one pattern alone is a list of one. */
+static fl_status sort_patterns(fl_recipe *recipe, const char *key, fl_error *error) {
+    json_t *given = json_object_get(recipe->values, key);
+    json_t *sorted = json_is_string(given) ? json_pack("[O]", given) : json_array();
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        json_t *pattern = json_array_get(given, i);
+        size_t at = json_array_size(sorted);
+        while (at > 0 &&
+               strcmp(json_string_value(json_array_get(sorted, at - 1)), json_string_value(pattern)) >= 0)
+            at--;
+        if (!json_equal(json_array_get(sorted, at), pattern) && json_array_insert(sorted, at, pattern) != 0) {
+            json_decref(sorted);
+            return FL_NO_MEMORY(error);
+        }
+    }
+    return derive(recipe, key, sorted, error);
+}
+
+static fl_status resolve_model(fl_recipe *recipe, fl_error *error) {
+    if (!recipe->model.name)
+        return BLAME(recipe, "model.name", error, "model.name is missing; name a model, such as mnist_cnn");
+    if (fl_recipe_is_external(recipe) && !recipe->model.weights)
+        return BLAME(recipe, "model.name", error,
+                     "an external model needs model.weights, a safetensors file that gives its tensors");
+    FL_TRY(sort_patterns(recipe, "model.private", error));
+    return sort_patterns(recipe, "model.frozen", error);
+}
+
 static fl_status resolve_data(fl_recipe *recipe, bool simulated, fl_error *error) {
-    if (!recipe->data.path)
+    if (!recipe->data.path && !fl_recipe_is_external(recipe))
         return BLAME(recipe, "data.path", error, "data.path is missing; say where each trainer's data is");
-    bool sharded = strstr(recipe->data.path, "{id}") != NULL;
+    bool sharded = !recipe->data.path || strstr(recipe->data.path, "{id}") != NULL;
     if (strcmp(recipe->data.partition, "auto") == 0)
         FL_TRY(derive(recipe, "data.partition", json_string(simulated && !sharded ? "iid" : "none"), error));
     const char *test = json_string_value(recipe->data.test);
@@ -186,8 +214,7 @@ fl_status fl_recipe_resolve(fl_recipe *recipe, bool simulated, fl_error *error) 
             FL_TRY(check_effect(recipe, key, error));
     }
     FL_TRY(fl_format_check("the recipe", recipe->version, 1, error));
-    if (!recipe->model.name)
-        return BLAME(recipe, "model.name", error, "model.name is missing; name a model, such as mnist_cnn");
+    FL_TRY(resolve_model(recipe, error));
     FL_TRY(resolve_name(recipe, error));
     FL_TRY(resolve_data(recipe, simulated, error));
     FL_TRY(resolve_federation(recipe, error));

@@ -30,6 +30,17 @@ static fl_status check_multipliers(const json_t *value, fl_error *error) {
     return FL_OK;
 }
 
+static fl_status check_patterns(const json_t *value, fl_error *error) {
+    enum { MAX_PATTERNS = 4096 };
+    bool valid = json_is_array(value) || json_string_length(value) > 0;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        valid &= json_string_length(json_array_get(value, i)) > 0;
+    if (json_array_size(value) > MAX_PATTERNS)
+        return FL_REJECT(error, "may have at most %d patterns; use wildcards", MAX_PATTERNS);
+    return valid ? FL_OK
+                 : FL_REJECT(error, "must be a list of tensor names in quotes, such as [\"conv1.*\"]");
+}
+
 static fl_status check_vocabulary(const json_t *value, fl_error *error) {
     if (json_string_length(value) > 0 || json_integer_value(value) > 0)
         return FL_OK;
@@ -111,14 +122,14 @@ const fl_key fl_keys[] = {
     KEY(rounds, INTEGER, "10", "Rounds in all. Raise it to go on from where the job ended", RANGE(1, 1e9), .operational = true),
     KEY(job_dir, TEXT, "runs/{name}", "Where results and state go. Any `{dotted.key}` expands", .operational = true),
 
-    KEY(model.name, TEXT, "null", "A [built-in model](models.md). Required"),
+    KEY(model.name, TEXT, "null", "A [built-in model](models.md), or [`external`](tensors.md#external-models). Required"),
     KEY(model.options, MAPPING, "{}", "The built-in model's sizes and switches", .check = check_options),
-    KEY(model.weights, TEXT, "null", "A safetensors file to start from", .operational = true),
-    RESERVED("model.private", "[]"),
-    RESERVED("model.frozen", "[]"),
+    KEY(model.weights, TEXT, "null", "A safetensors file to [start from](tensors.md#starting-weights), or its folder", .operational = true),
+    KEY(model.private, TREE, "[]", "[Patterns](tensors.md#patterns) for tensors that each trainer keeps to itself, such as `[\"fc2.*\"]`", .check = check_patterns),
+    KEY(model.frozen, TREE, "[]", "Patterns for tensors that never change, and do not travel in rounds", .check = check_patterns),
 
     KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, sessions"),
-    KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required", .operational = true),
+    KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required, unless the model is `external`", .operational = true),
     KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
     RESERVED("data.validation", "0"),
     KEY(data.partition, TEXT, "auto", "How `path` is dealt out. `auto` is `none`, but `iid` in `fl_sim` when the path has no `{id}`", .choices = "auto, none, iid, shards, dirichlet"),
@@ -143,7 +154,7 @@ const fl_key fl_keys[] = {
     KEY(federation.revoked, TREE, "[]", "Ids of trainers that are no longer let in", .check = check_ids, .operational = true),
     KEY(federation.max_samples, INTEGER, "null", "A trainer that claims more samples is refused", RANGE(1, UINT32_MAX)),
     KEY(federation.max_weight, INTEGER, "null", "No trainer weighs more than this many samples in the mean", RANGE(1, UINT32_MAX)),
-    KEY(federation.max_update_norm, NUMBER, "null", "An update with a larger Euclidean norm is refused", RANGE(1e-6, 1e12)),
+    KEY(federation.max_update_norm, NUMBER, "null", "An update whose parameters have a larger Euclidean norm is refused", RANGE(1e-6, 1e12)),
     KEY(federation.transfer_memory, INTEGER, "28", "MiB of each server's memory for transfers in flight. One transfer always fits", RANGE(1, 1e9), .operational = true),
 
     KEY(local.epochs, INTEGER, "1", "Passes over the shard in each round", RANGE(0, 1e6)),

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "job/claim.h"
+#include "job/model_file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -35,6 +36,8 @@ fl_status fl_role_describe(fl_role *role, const json_t *description, const char 
         !json_is_object(role->job.facts) || !json_is_object(roster))
         return FL_REJECT(error, "%s is damaged; run fl_jobgen again", name);
     fl_status status = fl_layout_from_json(&role->job.layout, json_object_get(description, "tensors"), error);
+    if (status == FL_OK)
+        status = fl_parts_divide(&role->job.parts, &role->job.layout, error);
     if (status != FL_OK) {
         fl_error_prefix(error, "%s", name);
         return status;
@@ -127,6 +130,9 @@ fl_status fl_role_load(fl_role *role, const fl_role_options *options, fl_role_ki
         return FL_REJECT(error, "%s is the folder of %s, not of %s", path.text,
                          fl_peer_format(role->self).text, fl_peer_format(wanted).text);
     FL_TRY(check_roster(role, error));
+    FL_TRY(fl_path_join(&path, role->folder.text, FL_ROLE_RESIDENT_FILE, error));
+    if (kind != FL_SERVER)
+        FL_TRY(fl_resident_read(&role->job, path.text, error));
     FL_TRY(fl_path_join(&path, role->folder.text, FL_SECRET_KEY_FILE, error));
     if (!fl_exists(path.text))
         return FL_REJECT(error, "%s is missing; a site that made its own key copies its %s there", path.text,

@@ -4,6 +4,8 @@
  *   role.json            who this is, the model's card and tensors, and the public keys that it trusts
  *   secret.key           its own keys
  *   weights.safetensors  a server's slice of the starting weights
+ *   resident.safetensors the scheduler's and trainers' copy of the tensors that never travel, if there are
+ * any
  */
 #ifndef FL_JOB_ROLE_H
 #define FL_JOB_ROLE_H
@@ -14,6 +16,7 @@
 #define FL_ROLE_FILE "role.json"
 #define FL_ROLE_RECIPE_FILE "recipe.yaml"
 #define FL_ROLE_WEIGHTS_FILE "weights.safetensors"
+#define FL_ROLE_RESIDENT_FILE "resident.safetensors"
 enum { FL_ROLE_FORMAT = 1, FL_ROLE_MAX_BYTES = 160 << 20 /* room for the largest vocabulary */ };
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include "base/safetensors.h"
 #include "base/yaml.h"
 #include "job/claim.h"
+#include "job/model_file.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -15,7 +16,7 @@ static fl_status write_metrics(fl_results *results, const fl_text *lines, bool r
 
 static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {
     const fl_job_dir *dir = (fl_job_dir *)results;
-    return fl_job_save_model(dir->job, dir->model.text, round, weights, error);
+    return fl_job_save_model(dir->job, dir->model.text, round, weights, NULL, error);
 }
 
 static bool is_whole(const char *model) {

@@ -133,7 +133,7 @@ fl_status fl_scheduler_new(const fl_scheduler_settings *settings, fl_machine **m
     scheduler->settings = *settings;
     scheduler->recipe = &job->recipe;
     scheduler->slicing =
-        (fl_slicing){job->layout.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
+        (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     scheduler->next_id = settings->incarnation / FL_MAX_CREDITS * FL_MAX_CREDITS;
     scheduler->enough_at = scheduler->blocked_at = scheduler->short_at = scheduler->awaited_at = FL_NEVER;
     fl_status status = prepare(scheduler, error);

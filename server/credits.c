@@ -77,8 +77,7 @@ static void serve_pull(fl_server *server, const fl_event *event) {
 }
 
 static const char *tensor_at(const fl_server *server, int64_t index) {
-    const fl_layout *layout = &server->settings.job->layout;
-    return fl_layout_at(layout, FL_MIN(index, layout->size - 1))->name;
+    return fl_parts_tensor_at(&server->settings.job->parts, index)->name;
 }
 
 /* Where a chunk lies; one past the slice's last is empty, at the slice's end. */
@@ -132,8 +131,10 @@ static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_ev
         return;
     }
     credit->seen[index] = true;
-    if (server->settings.job->recipe.federation.max_update_norm > 0)
-        credit->squares += fl_fixed_squares(credit->staged[index]->data, packet->size / sizeof(float));
+    const fl_job *job = server->settings.job;
+    if (job->recipe.federation.max_update_norm > 0) /* of the parameters alone */
+        credit->squares += fl_fixed_squares(credit->staged[index]->data,
+                                            fl_range_before(locate(server, index), job->parts.statistics));
     if (++credit->moved == server->chunks) {
         credit->stage = FL__STAGE__STAGE_STAGED;
         server->changed = true;

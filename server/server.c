@@ -116,6 +116,18 @@ static fl_status run_add(fl_task *task, fl_error *error) {
     return FL_OK;
 }
 
+static void apply_block(const fl_server *server, fl_range block, float *after, const float *before,
+                        uint64_t *sum) {
+    const fl_parts *parts = &server->settings.job->parts;
+    const fl_server_order *order = &server->sum_order;
+    size_t floats = fl_range_before(block, parts->counters);
+    fl_fixed_apply(after, before, sum, floats, order->counted_weight, order->total_weight);
+    for (size_t i = fl_range_before(block, parts->variances); i < floats; i++)
+        after[i] = after[i] > 0 ? after[i] : 0;
+    fl_fixed_apply_counters(after + floats, before + floats, sum + floats, (size_t)block.size - floats,
+                            order->counted_weight, order->total_weight);
+}
+
 /* Adds the last updates and applies the sum, in one pass. If they are all the updates, the stored sum is
  * never touched. It writes beside the old weights if a checkpoint or a send is still reading them. */
 static fl_status run_apply(fl_task *task, fl_error *error) {
@@ -128,8 +140,8 @@ static fl_status run_apply(fl_task *task, fl_error *error) {
     start_sum(server);
     for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES) {
         uint64_t *sum = server->sum_attempt == 0 ? scratch : server->sum + at;
-        fl_fixed_apply(after + at, before + at, sum, add_block(server, sum, at),
-                       server->sum_order.counted_weight, server->sum_order.total_weight);
+        fl_range block = {server->slice.begin + at, (int64_t)add_block(server, sum, at)};
+        apply_block(server, block, after + at, before + at, sum);
     }
     server->sum_attempt = 0;
     return FL_OK;
@@ -305,7 +317,7 @@ fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine
                     destroy);
     server->settings = *settings;
     server->slicing =
-        (fl_slicing){job->layout.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
+        (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     server->slice = fl_slice(&server->slicing, settings->id);
     server->chunks = fl_slice_chunks(&server->slicing, settings->id);
     server->sum = calloc((size_t)server->slice.size + 1, sizeof *server->sum);

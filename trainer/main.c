@@ -1,5 +1,6 @@
 /* fl_trainer: runs one trainer. */
 #include "base/log.h"
+#include "job/model_file.h"
 #include "job/role.h"
 #include "net/host.h"
 #include "net/loop.h"
@@ -64,9 +65,10 @@ static void follow_machine(void *context) {
     show_status(self, fl_client_describe(self->machine));
 }
 
-static fl_status save_model(void *context, int64_t round, const float *weights, fl_error *error) {
+static fl_status save_model(void *context, int64_t round, const fl_weights *weights, fl_error *error) {
     const process *self = context;
-    return fl_job_save_model(&self->role.job, self->model.text, round, weights, error);
+    return fl_job_save_model(&self->role.job, self->model.text, round, weights->shared, weights->personal,
+                             error);
 }
 
 /* `*displaced` receives the port that it should have had, if that is another role's. */
@@ -101,6 +103,9 @@ static fl_status connect_links(process *self, const fl_address *scheduler, fl_er
 static fl_status run(process *self, const options *given, const char *id, fl_error *error) {
     fl_role *role = &self->role;
     FL_TRY(fl_role_load(role, &given->role, FL_TRAINER, id, error));
+    if (fl_recipe_is_external(&role->job.recipe))
+        return FL_REJECT(error, "this job's model is external: fl_trainer trains only built-in models, so "
+                                "run the site's own training program");
     fl_address scheduler;
     fl_address address;
     int64_t displaced = 0;

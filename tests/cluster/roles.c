@@ -41,10 +41,10 @@ static fl_status keep_model(world *home, float **kept, const float *weights, fl_
     return FL_OK;
 }
 
-static fl_status save_model(void *context, int64_t round, const float *weights, fl_error *error) {
+static fl_status save_model(void *context, int64_t round, const fl_weights *weights, fl_error *error) {
     (void)round;
     node *self = context;
-    return keep_model(self->home, &self->saved_model, weights, error);
+    return keep_model(self->home, &self->saved_model, weights->shared, error);
 }
 
 static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {
@@ -136,6 +136,7 @@ static void make_job(world *self) {
         job->recipe.federation.transfer_memory = 0;
     require(fl_layout_add(&job->layout, "weight", 1, &(int64_t){MODEL_VALUES - 10}, &error), &error);
     require(fl_layout_add(&job->layout, "bias", 1, &(int64_t){10}, &error), &error);
+    require(fl_parts_divide(&job->parts, &job->layout, &error), &error);
     require(fl_journal_open(":memory:", job->id, 1, &self->journal, &error), &error);
 }
 

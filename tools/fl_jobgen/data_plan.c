@@ -9,11 +9,9 @@
 #include <string.h>
 
 fl_status fl_job_add_digest(fl_job *job, const char *key, const void *bytes, size_t size, fl_error *error) {
-    uint8_t digest[8];
-    char hex[2 * sizeof digest + 1];
-    FL_TRY(fl_digest(digest, sizeof digest, bytes, size, error));
-    fl_hex_encode(hex, digest, sizeof digest);
-    return json_object_set_new(job->facts, key, json_string(hex)) == 0 ? FL_OK : FL_NO_MEMORY(error);
+    fl_fingerprint print;
+    FL_TRY(fl_fingerprint_make(&print, bytes, size, error));
+    return json_object_set_new(job->facts, key, json_string(print.text)) == 0 ? FL_OK : FL_NO_MEMORY(error);
 }
 
 /* The schema lies beside the shards, or in a folder that is taken whole. Without one `shape` is left alone.

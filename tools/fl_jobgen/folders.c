@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/yaml.h"
+#include "job/model_file.h"
 #include "job/role.h"
 #include "server/storage.h"
 
@@ -27,6 +28,7 @@ typedef struct {
     role_keys *roles;
     json_t *roster, *tensors;
     fl_text recipe;
+    fl_path resident; /* the last copy that was written; empty before the first */
 } writer;
 
 size_t fl_role_count(const fl_job *job) {
@@ -172,7 +174,21 @@ static json_t *roster_for(const writer *self, fl_peer peer) {
     return roster;
 }
 
-static fl_status write_role(const writer *self, size_t index, fl_error *error) {
+/* Folders on one disk share one copy. */
+static fl_status write_resident(writer *self, const char *role, fl_error *error) {
+    fl_path path;
+    FL_TRY(locate(self, role, FL_ROLE_RESIDENT_FILE, &path, error));
+    if (self->job->parts.resident_size == 0) {
+        unlink(path.text);
+        return FL_OK;
+    }
+    if (self->resident.text[0] && fl_file_link(self->resident.text, path.text))
+        return FL_OK;
+    self->resident = path;
+    return fl_resident_write(self->job, path.text, error);
+}
+
+static fl_status write_role(writer *self, size_t index, fl_error *error) {
     const fl_job *job = self->job;
     const role_keys *role = &self->roles[index];
     fl_peer peer = fl_role_at(job, index);
@@ -197,21 +213,22 @@ static fl_status write_role(const writer *self, size_t index, fl_error *error) {
     FL_TRY(locate(self, name.text, FL_ROLE_RECIPE_FILE, &path, error));
     FL_TRY(fl_file_write(path.text, self->recipe.data, self->recipe.size, error));
     if (peer.kind != FL_SERVER)
-        return FL_OK;
+        return write_resident(self, name.text, error);
     fl_range slice = fl_slice(
-        &(fl_slicing){job->layout.size, (uint32_t)job->recipe.federation.servers, FL_CHUNK_VALUES}, peer.id);
+        &(fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, FL_CHUNK_VALUES}, peer.id);
     FL_TRY(locate(self, name.text, FL_ROLE_WEIGHTS_FILE, &path, error));
     return fl_initial_slice_write(path.text, slice, self->weights + slice.begin, error);
 }
 
 /* Removes what an earlier run wrote for a role that the job no longer has. */
 static fl_status retire(const writer *self, const char *role, fl_error *error) {
-    static const char *const files[] = {FL_ROLE_WEIGHTS_FILE, FL_ROLE_RECIPE_FILE, FL_ROLE_FILE};
     fl_peer peer;
     fl_path path;
     if (json_object_get(self->roster, role) || !fl_peer_parse(role, &peer))
         return FL_OK;
-    for (size_t i = peer.kind == FL_SERVER ? 0 : 1; i < FL_COUNT(files); i++) {
+    const char *files[] = {peer.kind == FL_SERVER ? FL_ROLE_WEIGHTS_FILE : FL_ROLE_RESIDENT_FILE,
+                           FL_ROLE_RECIPE_FILE, FL_ROLE_FILE};
+    for (size_t i = 0; i < FL_COUNT(files); i++) {
         FL_TRY(locate(self, role, files[i], &path, error));
         unlink(path.text);
     }

@@ -17,7 +17,8 @@ typedef enum {
 size_t fl_role_count(const fl_job *job);
 fl_peer fl_role_at(const fl_job *job, size_t index);
 
-/* Checks everything before it writes anything. `places`, unless NULL, has room for each role. */
+/* `weights` is the shared vector. Checks everything before it writes anything. `places`, unless NULL, has
+ * room for each role. */
 fl_status fl_role_folders_write(const fl_job *job, const float *weights, const char *out, bool new_keys,
                                 fl_secret_place *places, fl_error *error);
 

@@ -5,6 +5,7 @@
 #include "job/recipe_keys.h"
 #include "tools/fl_jobgen/folders.h"
 #include "tools/fl_jobgen/plan.h"
+#include "tools/fl_jobgen/start_report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -67,27 +68,32 @@ static fl_address_text address_of(const fl_recipe *recipe, fl_peer peer) {
 
 static void print_role(const fl_job *job, fl_peer peer, const char *folder, fl_secret_place place) {
     static const char *const programs[] = {"fl_scheduler", "fl_server", "fl_trainer"};
+    bool own_program = peer.kind == FL_TRAINER && fl_recipe_is_external(&job->recipe);
     static const char *const notes[] = {
         "", "; the site adds its own " FL_SECRET_KEY_FILE,
         "; its key was revoked, so it has a new one, which the servers need too",
         "; its " FL_SECRET_KEY_FILE " was moved away and stays valid (--new-keys replaces all)"};
     char run[48];
-    fl_format(run, sizeof run, peer.kind == FL_SCHEDULER ? "%s" : "%s %u", programs[peer.kind], peer.id);
+    fl_format(run, sizeof run, peer.kind == FL_SCHEDULER ? "`%s`" : "`%s %u`", programs[peer.kind], peer.id);
     if (peer.kind == FL_TRAINER)
         printf("  %s -> site %u", folder, peer.id);
     else
         printf("  %s -> the host at %s", folder, address_of(&job->recipe, peer).text);
-    printf(", for `%s`%s%s\n", run, notes[place],
+    printf(", for %s%s%s\n", own_program ? "its own training program" : run, notes[place],
            peer.kind == FL_TRAINER && fl_recipe_revokes(&job->recipe, peer.id) ? "; revoked" : "");
 }
 
-static fl_status report(const fl_job *job, const options *given, const fl_secret_place *places,
-                        fl_error *error) {
-    json_t *summary = json_pack("{s:s, s:I, s:{}, s:[]}", "name", job->recipe.name, "parameters",
-                                (json_int_t)job->layout.size, "folders", "addresses");
+static fl_status report(const fl_job *job, const fl_start *start, const options *given,
+                        const fl_secret_place *places, fl_error *error) {
+    FL_TRY(fl_start_announce(job, start, error));
+    int64_t parameters = fl_layout_parameters(&job->layout);
+    json_t *summary = json_pack("{s:s, s:I, s:I, s:o, s:{}, s:[]}", "name", job->recipe.name, "parameters",
+                                (json_int_t)parameters, "update_bytes",
+                                (json_int_t)job->parts.size * (json_int_t)sizeof(float), "weights",
+                                fl_start_to_json(job, start), "folders", "addresses");
     if (!given->json)
         printf("Job %s: %s, %" PRId64 " parameters, %" PRId64 " rounds. Each folder goes to one host:\n",
-               job->recipe.name, job->recipe.model.name, job->layout.size, job->recipe.rounds);
+               job->recipe.name, job->recipe.model.name, parameters, job->recipe.rounds);
     char addresses[1024] = "";
     for (size_t i = 0; i < fl_role_count(job); i++) {
         fl_peer peer = fl_role_at(job, i);
@@ -114,23 +120,24 @@ static fl_status report(const fl_job *job, const options *given, const fl_secret
 
 static fl_status generate(const char *source, options *given, fl_error *error) {
     fl_job job;
-    float *weights = NULL;
+    fl_start start = {0};
     fl_secret_place *places = NULL;
     given->out = given->out ? given->out : "fl_job_config";
     fl_status status = fl_job_read(&job, source, given->set, error);
     if (status == FL_OK)
-        status = fl_job_plan(&job, false, given->print ? NULL : &weights, error);
+        status = fl_job_plan(&job, false, given->print ? NULL : &start, error);
     if (status == FL_OK && given->print) {
         status = print_recipe(&job, given->json, error);
     } else if (status == FL_OK) {
         places = calloc(fl_role_count(&job), sizeof *places);
-        status = places ? fl_role_folders_write(&job, weights, given->out, given->new_keys, places, error)
-                        : FL_NO_MEMORY(error);
+        status = places
+                     ? fl_role_folders_write(&job, start.shared, given->out, given->new_keys, places, error)
+                     : FL_NO_MEMORY(error);
         if (status == FL_OK)
-            status = report(&job, given, places, error);
+            status = report(&job, &start, given, places, error);
     }
     free(places);
-    free(weights);
+    fl_start_free(&start);
     fl_job_free(&job);
     return status;
 }

@@ -1,13 +1,10 @@
 #include "tools/fl_jobgen/plan.h"
 
-#include "base/safetensors.h"
 #include "tools/fl_jobgen/data_plan.h"
 #include "trainer/learner/card.h"
 #include "trainer/learner/rates.h"
 
 #include <ctype.h>
-#include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,40 +67,12 @@ static fl_status make_card(fl_job *job, const fl_data_shape *shape, fl_error *er
     return status;
 }
 
-/* The file's content, not its path, belongs to the job's identity. */
-static fl_status load_weights(fl_job *job, float *weights, fl_error *error) {
-    fl_safetensors *file = NULL;
-    fl_path path;
-    FL_TRY(fl_path_absolute(&path, job->recipe.model.weights, error));
-    FL_TRY(fl_safetensors_open(path.text, &file, error));
-    fl_status status = fl_safetensors_read(file, &job->layout, weights, error);
-    fl_safetensors_close(file);
-    FL_TRY(status);
-    for (int64_t i = 0; i < job->layout.size; i++)
-        if (!isfinite(weights[i]))
-            return FL_REJECT(error, "%s: %s holds NaN or infinity", path.text,
-                             fl_layout_at(&job->layout, i)->name);
-    return fl_job_add_digest(job, "model.weights", weights, (size_t)job->layout.size * sizeof(float), error);
-}
-
-static fl_status describe_model(fl_job *job, const fl_graph *graph, float **weights, fl_error *error) {
-    FL_TRY(fl_layout_copy(&job->layout, fl_graph_layout(graph), error));
+static fl_status check_multipliers(const fl_job *job, fl_error *error) {
     double *multipliers = NULL;
     fl_status status =
         fl_rate_multipliers_find(job->recipe.local.lr_multipliers, &job->layout, &multipliers, error);
     free(multipliers);
-    FL_TRY(status == FL_INVALID ? fl_recipe_blame(&job->recipe, "local.lr_multipliers", error) : status);
-    if (!weights)
-        return FL_OK;
-    *weights = malloc((size_t)job->layout.size * sizeof(float));
-    if (!*weights)
-        return FL_FAIL(error, "out of memory for a model of %" PRId64 " parameters", job->layout.size);
-    if (!job->recipe.model.weights) {
-        fl_graph_initialise(graph, (uint64_t)job->recipe.seed, *weights);
-        return FL_OK;
-    }
-    status = load_weights(job, *weights, error);
-    return status == FL_INVALID ? fl_recipe_blame(&job->recipe, "model.weights", error) : status;
+    return status == FL_INVALID ? fl_recipe_blame(&job->recipe, "local.lr_multipliers", error) : status;
 }
 
 /* The graph is built from the card, as a trainer will build it. */
@@ -119,17 +88,34 @@ static fl_status build_model(fl_job *job, const fl_data_shape *shape, fl_graph *
                            error);
 }
 
-fl_status fl_job_plan(fl_job *job, bool simulated, float **weights, fl_error *error) {
-    FL_TRY(fl_recipe_resolve(&job->recipe, simulated, error));
-    FL_TRY(inline_classes(&job->recipe, simulated, error));
+static fl_status plan_built_in(fl_job *job, bool simulated, fl_start *start, fl_error *error) {
     fl_data_shape shape;
     fl_graph *graph = NULL;
     fl_status status = fl_job_plan_data(job, simulated, &shape, error);
     if (status == FL_OK)
         status = build_model(job, &shape, &graph, error);
     if (status == FL_OK)
-        status = describe_model(job, graph, weights, error);
+        status = fl_start_built_in(job, graph, start, error);
     fl_data_shape_free(&shape);
     fl_graph_free(graph);
-    return status == FL_OK ? fl_job_identify(job, error) : status;
+    return status;
+}
+
+static fl_status plan_external(fl_job *job, fl_start *start, fl_error *error) {
+    if (json_object_size(job->recipe.model.options) > 0) {
+        fl_error_set(error, "model.options has no effect on an external model");
+        return fl_recipe_blame(&job->recipe, "model.options", error);
+    }
+    job->card = json_pack("{s:s}", "name", job->recipe.model.name);
+    job->facts = json_object();
+    return job->card && job->facts ? fl_start_external(job, start, error) : FL_NO_MEMORY(error);
+}
+
+fl_status fl_job_plan(fl_job *job, bool simulated, fl_start *start, fl_error *error) {
+    FL_TRY(fl_recipe_resolve(&job->recipe, simulated, error));
+    FL_TRY(inline_classes(&job->recipe, simulated, error));
+    FL_TRY(fl_recipe_is_external(&job->recipe) ? plan_external(job, start, error)
+                                               : plan_built_in(job, simulated, start, error));
+    FL_TRY(check_multipliers(job, error));
+    return fl_job_identify(job, error);
 }

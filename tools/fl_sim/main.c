@@ -2,10 +2,10 @@
 #include "base/log.h"
 #include "scheduler/job_dir.h"
 #include "tools/fl_jobgen/plan.h"
+#include "tools/fl_jobgen/start_report.h"
 #include "tools/fl_sim/sim.h"
 
 #include <sched.h>
-#include <stdlib.h>
 
 typedef struct {
     fl_words set;
@@ -64,7 +64,7 @@ static fl_status free_the_ports(fl_recipe *recipe, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status run(fl_job *job, float **weights, const char *source, const options *given,
+static fl_status run(fl_job *job, fl_start *start, const char *source, const options *given,
                      fl_error *error) {
     FL_TRY(fl_job_read(job, source, given->set, error));
     if (given->job_dir)
@@ -78,10 +78,14 @@ static fl_status run(fl_job *job, float **weights, const char *source, const opt
         /* Sites' own secrets are not here, so the children get keys of our making. */
         FL_TRY(fl_recipe_set_value(&job->recipe, "federation.keys", json_null(), error));
     }
-    FL_TRY(fl_job_plan(job, true, weights, error));
+    FL_TRY(fl_job_plan(job, true, start, error));
+    if (fl_recipe_is_external(&job->recipe))
+        return FL_REJECT(error, "this job's model is external: fl_sim trains only built-in models, so write "
+                                "the folders with fl_jobgen, and run each site's own training program");
+    FL_TRY(fl_start_announce(job, start, error));
     int workers = given->workers > 0 ? (int)given->workers
                                      : FL_MAX(available_cpus() / (int)job->recipe.local.threads, 1);
-    fl_sim_request request = {job, *weights, given->fresh, workers};
+    fl_sim_request request = {job, start->shared, given->fresh, workers};
     FL_TRY(given->processes ? fl_sim_processes(&request, error) : fl_sim_virtual(&request, error));
     return fl_job_dir_print(job, given->json, error);
 }
@@ -94,9 +98,9 @@ int main(int argc, char **argv) {
     fl_status status = fl_command_parse(&command, argc, argv, &given, &arguments, &error);
     if (status == FL_OK && !arguments.answered) {
         fl_job job = {0};
-        float *weights = NULL;
-        status = run(&job, &weights, arguments.operands.items[0], &given, &error);
-        free(weights);
+        fl_start start = {0};
+        status = run(&job, &start, arguments.operands.items[0], &given, &error);
+        fl_start_free(&start);
         fl_job_free(&job);
     }
     fl_arguments_free(&arguments);

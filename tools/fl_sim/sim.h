@@ -6,7 +6,7 @@
 
 typedef struct {
     const fl_job *job;
-    const float *weights; /* to start from */
+    const float *weights; /* the shared vector to start from */
     bool fresh;
     int workers;
 } fl_sim_request;

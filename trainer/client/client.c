@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The newest order. */
 typedef struct {
@@ -133,66 +134,80 @@ static fl_turn make_turn(fl_client *client) {
                      .turns = client->working.turns,
                      .worker = client->task.worker,
                      .cancelled = &client->task.cancelled,
+                     .parts = &client->settings.job->parts,
                      .weights = client->weights->data,
                      .metrics = &client->metrics};
 }
 
-static fl_status train_with_state(fl_client *client, fl_turn *turn, fl_error *error) {
-    const assignment *work = &client->working;
-    fl_learner *learner = client->settings.learner;
-    fl_store *store = client->settings.store;
-    fl_turn_state_prune(store, work->run, work->state_round, work->oldest_round);
-    if (work->state_round > 0) {
-        fl_status status =
-            fl_turn_state_load(store, work->run, work->state_round, turn->state, learner->state_size, error);
-        if (status == FL_INVALID)
-            return status;
-        turn->has_state = status == FL_OK;
-        if (!turn->has_state)
-            fl_error_set(&client->warning, "%s; the optimiser starts afresh, so the result will differ",
-                         error->message);
-    }
-    FL_TRY(learner->train(learner, turn, error));
-    if (atomic_load(turn->cancelled))
-        return FL_OK;
-    return fl_turn_state_save(store, work->run, work->round, turn->state, learner->state_size, error);
+static size_t record_size(const fl_client *client) {
+    return client->settings.job->parts.personal_size + client->settings.learner->state_size;
 }
 
-static fl_status run_train(fl_task *task, fl_error *error) {
-    fl_client *client = (fl_client *)task->machine;
-    fl_learner *learner = client->settings.learner;
+/* Gives the turn what the last one that counted left, or else the starting values. */
+static fl_status recall(fl_client *client, fl_turn *turn, char *record, fl_error *error) {
+    const assignment *work = &client->working;
+    const fl_parts *parts = turn->parts;
+    turn->personal = record;
+    turn->state = client->settings.learner->state_size > 0 ? record + parts->personal_size : NULL;
+    if (work->state_round > 0) {
+        fl_status status = fl_turn_state_load(client->settings.store, work->run, work->state_round, record,
+                                              record_size(client), error);
+        turn->has_state = status == FL_OK && turn->state;
+        if (status != FL_FAILED)
+            return status;
+        fl_error_set(&client->warning, "%s; %s afresh, so the result will differ", error->message,
+                     parts->personal_size > 0 ? "the private tensors start" : "the optimiser starts");
+    }
+    if (parts->personal_size > 0)
+        memcpy(record, parts->resident, parts->personal_size);
+    return FL_OK;
+}
+
+static fl_status train(fl_client *client, fl_turn *turn, const void *record, fl_error *error) {
+    const assignment *work = &client->working;
+    fl_store *store = client->settings.store;
     if (client->finish.round != 0)
-        FL_TRY(fl_finish_write(client->settings.store, (fl_finish){0}, error));
+        FL_TRY(fl_finish_write(store, (fl_finish){0}, error));
     if (!fl_bytes_make_private(&client->delta, model_bytes(client)))
         return FL_NO_MEMORY(error);
-    fl_turn turn = make_turn(client);
-    turn.delta = client->delta->data;
-    if (learner->state_size == 0)
-        return learner->train(learner, &turn, error);
-    turn.state = malloc(learner->state_size);
-    fl_status status = turn.state ? train_with_state(client, &turn, error) : FL_NO_MEMORY(error);
-    free(turn.state);
-    return status;
+    turn->delta = client->delta->data;
+    turn->delta[turn->parts->counters - 1] = 0; /* it may be a gap, which no tensor fills */
+    if (record)
+        fl_turn_state_prune(store, work->run, work->state_round, work->oldest_round);
+    FL_TRY(client->settings.learner->train(client->settings.learner, turn, error));
+    if (!record || atomic_load(turn->cancelled))
+        return FL_OK;
+    return fl_turn_state_save(store, work->run, work->round, record, record_size(client), error);
 }
 
-static fl_status run_evaluate(fl_task *task, fl_error *error) {
-    fl_client *client = (fl_client *)task->machine;
-    fl_turn turn = make_turn(client);
-    return client->settings.learner->evaluate(client->settings.learner, &turn, error);
-}
-
-static fl_status run_save(fl_task *task, fl_error *error) {
-    fl_client *client = (fl_client *)task->machine;
+static fl_status save(const fl_client *client, const fl_turn *turn, fl_error *error) {
     const fl_client_settings *settings = &client->settings;
-    FL_TRY(
-        settings->save_model(settings->context, client->working.model_round, client->weights->data, error));
+    fl_weights weights = fl_turn_weights(turn);
+    FL_TRY(settings->save_model(settings->context, client->working.model_round, &weights, error));
     fl_finish finish = {client->working.run, (uint64_t)client->working.model_round};
     return fl_finish_write(settings->store, finish, error);
 }
 
+static fl_status run_turn(fl_task *task, fl_error *error) {
+    fl_client *client = (fl_client *)task->machine;
+    fl_learner *learner = client->settings.learner;
+    Fl__Task work = client->working.task;
+    fl_turn turn = make_turn(client);
+    char *record = NULL;
+    fl_status status = FL_OK;
+    if (turn.parts->personal_size > 0 || (work == FL__TASK__TASK_TRAIN && learner->state_size > 0)) {
+        record = malloc(record_size(client));
+        status = record ? recall(client, &turn, record, error) : FL_NO_MEMORY(error);
+    }
+    if (status == FL_OK)
+        status = work == FL__TASK__TASK_TRAIN      ? train(client, &turn, record, error)
+                 : work == FL__TASK__TASK_EVALUATE ? learner->evaluate(learner, &turn, error)
+                                                   : save(client, &turn, error);
+    free(record);
+    return status;
+}
+
 static void say_result(fl_client *client) {
-    if (client->warning.message[0])
-        fl_say(&client->machine, "warning: %s", client->warning.message);
     char figures[256] = "";
     for (size_t i = 0; i < client->metrics.count; i++) {
         const fl_metric *metric = &client->metrics.items[i];
@@ -205,6 +220,8 @@ static void say_result(fl_client *client) {
 
 static void on_done(fl_client *client, const fl_task *task) {
     const assignment *work = &client->working;
+    if (client->warning.message[0] && !client->settings.is_virtual)
+        fl_say(&client->machine, "warning: %s", client->warning.message);
     if (task->status != FL_OK) {
         fl_end(&client->machine, task->status, "%s", task->error.message);
     } else if (work->task == FL__TASK__TASK_FINISH) {
@@ -276,10 +293,7 @@ static void advance(fl_client *client, const fl_event *event) {
         client->working = *order;
         client->done = 0;
         client->started_at = client->machine.now;
-        fl_start_task(&client->machine, &client->task, FL_LANE_TRAIN,
-                      order->task == FL__TASK__TASK_TRAIN      ? run_train
-                      : order->task == FL__TASK__TASK_EVALUATE ? run_evaluate
-                                                               : run_save);
+        fl_start_task(&client->machine, &client->task, FL_LANE_TRAIN, run_turn);
     }
 }
 
@@ -332,7 +346,7 @@ fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine
                     destroy);
     client->settings = *settings;
     client->slicing =
-        (fl_slicing){job->layout.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
+        (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     if (!settings->is_virtual)
         client->finish = fl_finish_read(settings->store);
     client->uplink =

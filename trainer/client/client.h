@@ -19,7 +19,7 @@ typedef struct {
     fl_learner *learner;
     fl_store *store;
     /* Keeps the finished model. Called on another thread. */
-    fl_status (*save_model)(void *context, int64_t round, const float *weights, fl_error *error);
+    fl_status (*save_model)(void *context, int64_t round, const fl_weights *weights, fl_error *error);
     void *context;
 } fl_client_settings;
 

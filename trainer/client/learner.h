@@ -2,6 +2,7 @@
 #ifndef FL_TRAINER_CLIENT_LEARNER_H
 #define FL_TRAINER_CLIENT_LEARNER_H
 
+#include "job/parts.h"
 #include "net/metrics.h"
 
 /* One piece of work for one trainer. */
@@ -11,12 +12,26 @@ typedef struct {
     int64_t turns;                /* how many of this trainer's updates have counted so far */
     int worker;                   /* calls with different numbers may run at once */
     const atomic_bool *cancelled; /* once set, the result is not wanted */
-    const float *weights;         /* the global model */
-    float *delta;                 /* training writes: the trained weights less `weights` */
-    void *state;                  /* state_size bytes, which training replaces */
-    bool has_state;               /* whether `state` holds what the last counted turn left */
+    const fl_parts *parts;
+    const float *weights; /* the global model's shared vector */
+    float *delta;         /* training writes: its update to that vector */
+    void *personal;       /* this trainer's private tensors, which training replaces */
+    void *state;          /* state_size bytes, which training replaces */
+    bool has_state;       /* whether `state` holds what the last counted turn left */
     fl_metrics *metrics;
 } fl_turn;
+
+/* The turn's model, to read with fl_weights_get and to update with fl_weights_subtract. */
+fl_weights fl_turn_weights(const fl_turn *turn);
+
+/* For a learner that takes a float32 model as one flat vector, in the layout's order.
+ *
+ * fl_turn_room allocates such a vector, or gives NULL if the shared vector is the whole model. fl_turn_unpack
+ * returns the turn's model, using that room. fl_turn_pack takes the trained one: from the room if there is
+ * one, and otherwise from `delta`. */
+fl_status fl_turn_room(const fl_parts *parts, float **whole, fl_error *error);
+const float *fl_turn_unpack(const fl_turn *turn, float *whole);
+void fl_turn_pack(const fl_turn *turn, const float *trained);
 
 typedef struct fl_learner fl_learner;
 struct fl_learner {

@@ -16,6 +16,7 @@ enum { EVALUATION_BATCH = 64 };
 typedef struct {
     fl_network *network;
     fl_batcher *batcher;
+    float *whole;          /* see fl_turn_room */
     uint32_t *order;       /* room for the largest shard */
     uint32_t *frequencies; /* one for each item; NULL without a vocabulary */
 } engine;
@@ -23,7 +24,6 @@ typedef struct {
 typedef struct {
     fl_learner learner;
     const fl_recipe *recipe;
-    size_t values;
     fl_graph *graph;
     fl_data_shape shape;
     double *rate_multipliers;
@@ -105,17 +105,17 @@ static fl_status report_totals(const native *self, const fl_turn *turn, bool tra
 static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error) {
     const native *self = (native *)learner;
     if (!trains(self->recipe)) {
-        memset(turn->delta, 0, self->values * sizeof(float));
+        memset(turn->delta, 0, (size_t)turn->parts->size * sizeof(float));
         return FL_OK;
     }
     const engine *worker = &self->engines[turn->worker];
-    FL_TRY(fl_network_set_weights(worker->network, turn->weights, error));
+    FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
     FL_TRY(fl_network_set_state(worker->network, turn->has_state ? turn->state : NULL, error));
     FL_TRY(seed_turn(self, worker, turn, error));
     FL_TRY(run_steps(self, worker, turn, error));
-    FL_TRY(fl_network_get_weights(worker->network, turn->delta, error));
-    for (size_t i = 0; i < self->values; i++)
-        turn->delta[i] -= turn->weights[i];
+    float *trained = worker->whole ? worker->whole : turn->delta;
+    FL_TRY(fl_network_get_weights(worker->network, trained, error));
+    fl_turn_pack(turn, trained);
     if (turn->state)
         FL_TRY(fl_network_get_state(worker->network, turn->state, error));
     return report_totals(self, turn, true, error);
@@ -127,7 +127,7 @@ static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *er
     if (!worker->network)
         return FL_FAIL(error, "the scheduler asks for an evaluation, which this job does not have");
     fl_samples samples = fl_shards_test(self->shards, turn->trainer);
-    FL_TRY(fl_network_set_weights(worker->network, turn->weights, error));
+    FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
     for (size_t start = 0; start < samples.count && !atomic_load(turn->cancelled);
          start += EVALUATION_BATCH) {
         uint32_t list[EVALUATION_BATCH];
@@ -162,6 +162,7 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
         FL_TRY(fl_network_new(self->graph, &network, &worker->network, error));
         FL_TRY(fl_batcher_new(&self->shape, network.max_batch, &worker->batcher, error));
+        FL_TRY(fl_turn_room(&settings->job->parts, &worker->whole, error));
         worker->order = calloc(largest + 1, sizeof *worker->order);
         if (self->shape.vocabulary)
             worker->frequencies = calloc((size_t)self->shape.classes, sizeof *worker->frequencies);
@@ -171,6 +172,15 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
     self->learner.device = fl_network_device(self->engines[0].network);
     if (recipe->local.keep_optimizer && trains(recipe))
         self->learner.state_size = fl_network_state_size(self->engines[0].network);
+    return FL_OK;
+}
+
+static fl_status match_job(fl_graph *graph, const fl_layout *layout, fl_error *error) {
+    if (fl_layout_compare(fl_graph_layout(graph), layout, error) != FL_OK)
+        return FL_REJECT(error, "the model that we build is not the job's: %s", error->message);
+    for (size_t i = 0; i < layout->count; i++)
+        if (layout->tensors[i].kind == FL_TENSOR_FROZEN)
+            fl_graph_freeze(graph, i);
     return FL_OK;
 }
 
@@ -186,8 +196,7 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
         return FL_REJECT(error, "--device must be auto, cpu, cuda or cuda:N, not '%s'", settings->device);
     FL_TRY(fl_card_build(settings->job->card, &self->graph, &self->shape, error));
     request.shape = self->shape;
-    if (fl_layout_compare(fl_graph_layout(self->graph), &settings->job->layout, error) != FL_OK)
-        return FL_REJECT(error, "the model that we build is not the job's: %s", error->message);
+    FL_TRY(match_job(self->graph, &settings->job->layout, error));
     FL_TRY(fl_shards_load(&request, &self->shards, error));
     bool idle = !trains(self->recipe) && self->recipe->evaluate.every == 0;
     return idle ? FL_OK : make_engines(self, settings, error);
@@ -199,7 +208,6 @@ fl_status fl_native_learner_new(const fl_native_settings *settings, fl_learner *
         return FL_NO_MEMORY(error);
     self->learner = (fl_learner){.train = train, .evaluate = evaluate, .device = "none"};
     self->recipe = &settings->job->recipe;
-    self->values = (size_t)settings->job->layout.size;
     self->engine_count = (size_t)settings->workers;
     fl_status status = prepare(self, settings, error);
     if (status == FL_OK)
@@ -216,6 +224,7 @@ void fl_native_learner_free(fl_learner *learner) {
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
         fl_network_free(worker->network);
         fl_batcher_free(worker->batcher);
+        free(worker->whole);
         free(worker->order);
         free(worker->frequencies);
     }
