@@ -13,10 +13,12 @@ flurry_library(fl_nn
     models/blocks.c models/gru4rec.c
     models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c
-    cpu/plan.c cpu/scores.c cpu/team.c
+    cpu/activation.c cpu/buffers.c cpu/plan.c cpu/scores.c cpu/team.c
     cpu/vector/convolution/reference.c
     cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/max_pool.c cpu/plain/relu.c
     cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/gru.c cpu/plain/scores.c
+    cpu/plain/add.c cpu/plain/anchor_scores.c cpu/plain/normalisation.c cpu/plain/region_scores.c
+    cpu/plain/roi_align.c
   USES fl_core Threads::Threads ${CMAKE_DL_LIBS})
 
 # flurry_cpu_path(NAME flag...): builds cpu/vector/ for one instruction set, as part of fl_nn.

@@ -3,9 +3,9 @@
 #include "nn/cpu/engine.h"
 #include "nn/cpu/float_mode.h"
 #include "nn/cpu/gradient.h"
+#include "nn/cpu/loss.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static void destroy(fl_engine *engine) {
     for (size_t i = 0; i < engine->operation_count; i++)
@@ -30,7 +30,7 @@ static fl_status create(const fl_graph *graph, const fl_engine_settings *setting
     fl_engine *made = malloc(sizeof *made);
     if (!made)
         return FL_NO_MEMORY(error);
-    *made = (fl_engine){.graph = graph, .settings = *settings, .weights_version = 1};
+    *made = (fl_engine){.graph = graph, .settings = *settings, .weights_version = 1, .frozen_version = 1};
     const fl_status status = start(made, error);
     if (status == FL_OK)
         *engine = made;
@@ -48,6 +48,7 @@ static fl_status write_plane(fl_engine *engine, fl_plane plane, const void *valu
     for (size_t i = 0; i < engine->graph->layout.count; i++)
         fl_parameter_write(&engine->parameters[i], plane, values);
     engine->weights_version += plane == FL_WEIGHTS;
+    engine->frozen_version += plane == FL_WEIGHTS;
     return FL_OK;
 }
 
@@ -64,33 +65,42 @@ static fl_status finish(const fl_engine *engine, fl_float_mode mode, fl_error *e
     return engine->failed ? FL_FAIL(error, "%s", engine->error.message) : FL_OK;
 }
 
-static void run_operations(fl_engine *engine) {
-    for (size_t i = 0; i < engine->operation_count; i++)
-        engine->operations[i].type->forward(&engine->operations[i]);
+static void run_operations(fl_engine *engine, size_t first, size_t end) {
+    for (fl_operation *operation = engine->operations + first; operation < engine->operations + end;
+         operation++) {
+        engine->batch = operation->output->rows;
+        operation->type->forward(operation);
+    }
+}
+
+/* Gives the nodes of one stage their sizes in this pass. */
+static void begin_stage(fl_engine *engine, const fl_batch_pass *pass, bool per_region) {
+    engine->pass = pass;
+    for (size_t i = 0; i < engine->graph->count; i++) {
+        if (engine->graph->nodes[i].per_region == per_region) {
+            fl_activation_resize(&engine->activations[i], pass->extents[i]);
+            engine->activations[i].gradient_begun = false;
+        }
+    }
 }
 
 static void forward_images(fl_engine *engine, const fl_batch_pass *pass) {
-    const fl_batch *batch = pass->batch;
-    const fl_activation *input = &engine->activations[0];
-    const fl_activation *output = &engine->activations[engine->graph->count - 1];
-    engine->batch = batch->size;
-    for (int64_t i = 0; i < batch->size; i++)
-        memcpy(input->values + i * input->stride, batch->inputs + i * input->size,
-               fl_float_bytes(input->size));
-    run_operations(engine);
-    if (pass->purpose != FL_TO_PREDICT)
-        fl_cross_entropy(output, batch, &engine->totals);
-    for (int64_t i = 0; pass->purpose == FL_TO_PREDICT && i < batch->size; i++)
-        memcpy(pass->logits + i * output->size, output->values + i * output->stride,
-               fl_float_bytes(output->size));
+    fl_activation *output = &engine->activations[engine->graph->count - 1];
+    fl_activation_write(&engine->activations[0], pass->batch->inputs);
+    run_operations(engine, 0, engine->first_stage);
+    if (engine->graph->sample_kind == FL_SAMPLE_SCENE)
+        return;
+    if (pass->purpose == FL_TO_PREDICT)
+        fl_activation_read(output, pass->logits);
+    else
+        fl_cross_entropy(output, pass->batch, &engine->totals);
 }
 
 /* The embedding reads the pass's items, and the scores find their own loss. */
 static void forward_sessions(fl_engine *engine, const fl_batch_pass *pass) {
-    engine->batch = pass->sessions->rows;
     for (size_t i = 0; i < engine->graph->layout.count; i++)
         fl_parameter_forget_touches(&engine->parameters[i]);
-    run_operations(engine);
+    run_operations(engine, 0, engine->operation_count);
     if (pass->purpose == FL_TO_EVALUATE) {
         engine->totals.samples += pass->sessions->unknown_targets;
         engine->totals.unknown += pass->sessions->unknown_targets;
@@ -99,11 +109,24 @@ static void forward_sessions(fl_engine *engine, const fl_batch_pass *pass) {
 
 static fl_status forward(fl_engine *engine, const fl_batch_pass *pass, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
-    engine->pass = pass;
+    begin_stage(engine, pass, false);
     if (pass->sessions)
         forward_sessions(engine, pass);
     else
         forward_images(engine, pass);
+    return finish(engine, mode, error);
+}
+
+static fl_status read_anchors(fl_engine *engine, fl_anchor_outputs *outputs, fl_error *error) {
+    (void)error;
+    outputs->levels = engine->levels;
+    return FL_OK;
+}
+
+static fl_status forward_regions(fl_engine *engine, const fl_batch_pass *pass, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    begin_stage(engine, pass, true);
+    run_operations(engine, engine->first_stage, engine->operation_count);
     return finish(engine, mode, error);
 }
 
@@ -117,9 +140,14 @@ static fl_status apply_update(fl_engine *engine, const fl_update *update, fl_err
 static fl_status backward(fl_engine *engine, const fl_update *update, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
     engine->fused_update = update;
-    for (size_t i = engine->operation_count; i-- > 0;)
-        if (engine->operations[i].weight || engine->operations[i].input->gradient)
-            engine->operations[i].type->backward(&engine->operations[i]);
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        engine->parameters[i].gradient_begun = false;
+    for (size_t i = engine->operation_count; i-- > 0;) {
+        fl_operation *operation = &engine->operations[i];
+        engine->batch = operation->output->rows;
+        if (operation->goes_back)
+            operation->type->backward(operation);
+    }
     engine->fused_update = NULL;
     FL_TRY(finish(engine, mode, error));
     return update ? apply_update(engine, update, error) : FL_OK;
@@ -152,5 +180,7 @@ const fl_backend fl_cpu_backend = {
     .backward = backward,
     .clip = clip,
     .update = apply_update,
+    .read_anchors = read_anchors,
+    .forward_regions = forward_regions,
     .take_totals = take_totals,
 };

@@ -2,33 +2,27 @@
 #ifndef FL_NN_CPU_ENGINE_H
 #define FL_NN_CPU_ENGINE_H
 
+#include "nn/cpu/activation.h"
 #include "nn/cpu/parameter.h"
 #include "nn/cpu/team.h"
-
-/* A node's output for a batch; scores have no buffers. Each row is channels x height x width, then zeros up
- * to `stride`. */
-typedef struct {
-    fl_shape shape;
-    int64_t size, stride; /* values in a row, without and with its padding to whole cache lines */
-    float *values;
-    float *gradient; /* NULL where no weights lie upstream. Its padding holds anything */
-} fl_activation;
 
 typedef struct fl_operation fl_operation;
 
 typedef struct {
     /* How many of these nodes, from the first on, it would compute: 0 if it cannot. Each of them is the only
      * reader of the one before. */
-    size_t (*match)(const fl_node *chain, size_t length);
+    size_t (*match)(const fl_engine *engine, const fl_node *chain, size_t length);
 
-    /* Reserves parameters and working memory. It need not look whether the engine's memory failed. */
+    /* Reserves parameters and working memory. Activations have their largest shapes, and no buffers yet. It
+     * need not look whether the engine's memory failed. */
     fl_status (*plan)(fl_operation *operation, fl_error *error);
 
     void (*forward)(fl_operation *operation);
 
-    /* Overwrites the gradients of its input and parameters, the latter's padding too, and may spoil its
-     * output's. To a parameter that has no gradient buffer it applies the engine's `fused_update`. To the
-     * gradient of a table's touched rows it adds. */
+    /* Passes the gradient on to those inputs that have one, and may spoil its output's. Outside a chain it
+     * joins the other readers of an input, and the other users of a tensor; otherwise it overwrites their
+     * gradients, a parameter's padding too. To a parameter that has no gradient buffer it applies the
+     * engine's `fused_update`. To the gradient of a table's touched rows it adds. */
     void (*backward)(fl_operation *operation);
 
     /* Frees what lies outside the engine's memory, also after `plan` failed. May be NULL. */
@@ -40,8 +34,15 @@ struct fl_operation {
     fl_engine *engine;
     const fl_node *nodes;
     size_t node_count;
-    fl_activation *input, *output;
-    fl_parameter *weight, *bias; /* the first of each; NULL if its first node has no tensors */
+    fl_activation *inputs[FL_MAX_NODE_INPUTS]; /* its first node's, then those that later nodes bring in */
+    size_t input_count;
+    fl_activation *input, *output; /* the former is the first of `inputs` */
+    fl_parameter *weight, *bias;   /* its first node's first of each, or NULL */
+    bool goes_back;                /* it has a backward pass */
+
+    /* Whether that pass reads the values of each input, and of the output. `plan` may turn them off, to free
+     * the buffers sooner. */
+    bool keeps_inputs[FL_MAX_NODE_INPUTS], keeps_output;
     void *state;
 };
 
@@ -49,8 +50,10 @@ struct fl_operation {
 typedef struct {
     const char *name;
 
-    /* Tried in order, before the plain operations. NULL ends the list. */
-    const fl_operation_type *const *operations;
+    /* Each list is tried in order, before the plain operations, and NULL ends it. The first serves a chain: a
+     * graph of one shape, with no branch, normalisation or borrowed tensor, whose activations are planar. The
+     * second, if there is one, serves the other graphs of images or scenes, with channels last. */
+    const fl_operation_type *const *chain_operations, *const *pixel_operations;
 
     /* Updates `count` weights from `offset` on, given their gradient. Both are multiples of FL_LINE. */
     void (*update)(const fl_update *update, fl_parameter *parameter, int64_t offset, const float *gradient,
@@ -66,15 +69,21 @@ struct fl_engine {
     fl_memory memory;
     char description[64];
 
+    bool channels_last;
     fl_operation *operations;
     size_t operation_count;
+    size_t first_stage; /* how many operations `forward` runs; the rest are a detector's second stage */
     fl_activation *activations; /* by node; those within an operation have no buffers */
     fl_parameter *parameters;   /* by tensor */
     uint64_t weights_version;   /* grows with each change, so operations know when to repack; never 0 */
+    uint64_t frozen_version;    /* the same for frozen tensors */
+    float *scratch;             /* any operation's, for the length of one call */
+    int64_t scratch_size;       /* in values; a `plan` raises it to what it needs */
 
-    const fl_batch_pass *pass;     /* the current one */
-    int64_t batch;                 /* its rows */
-    const fl_update *fused_update; /* during a fused backward pass */
+    const fl_batch_pass *pass;              /* the current one */
+    int64_t batch;                          /* the rows of the current operation */
+    const fl_update *fused_update;          /* during a fused backward pass */
+    fl_level_outputs levels[FL_MAX_LEVELS]; /* where a detector's first stage leaves its results */
     fl_totals totals;
     bool failed; /* an operation's library reported the error below */
     fl_error error;
@@ -89,17 +98,38 @@ fl_status fl_cpu_path_choose(const char *name, const fl_cpu_path **path, fl_erro
 /* Chooses the operations, and reserves all memory. */
 fl_status fl_engine_plan(fl_engine *engine, fl_error *error);
 
-/* For an operation's `plan`. Without `keep_gradient`, a fused engine gives the parameter no gradient. */
+/* The last step of that: gives the planned operations' activations their buffers. */
+void fl_engine_reserve_activations(fl_engine *engine);
+
+/* These end a graph or a stage, and have no output of their own. */
+static inline bool fl_is_scores(fl_layer_kind kind) {
+    return kind == FL_LAYER_SCORES || kind == FL_LAYER_ANCHOR_SCORES || kind == FL_LAYER_REGION_SCORES;
+}
+
+static inline fl_parameter *fl_engine_tensors(const fl_engine *engine, const fl_node *node) {
+    return &engine->parameters[node->first_tensor];
+}
+
+/* For an operation's `plan`; does nothing the second time. Without `keep_gradient`, only a parameter that
+ * trains in an engine that is not fused gets a gradient. With it a frozen tensor gets one too, which nothing
+ * reads, so that the operation may write it or not. */
 void fl_engine_reserve(fl_engine *engine, fl_parameter *parameter, fl_packing packing, bool keep_gradient);
 
-/* The same for a matrix with a row for each item, which starts out sparse. Does nothing the second time. */
+/* The same for a matrix with a row for each item, which starts out sparse. */
 void fl_engine_reserve_table(fl_engine *engine, fl_parameter *table);
 
-/* Reserves the operation's weight and bias, if it has them, in PyTorch's layout. Serves as a `plan`. */
-fl_status fl_operation_plan_plain(fl_operation *operation, fl_error *error);
+static inline void fl_engine_need_scratch(fl_engine *engine, int64_t size) {
+    engine->scratch_size = FL_MAX(engine->scratch_size, size);
+}
 
-/* Adds the batch's softmax cross-entropy to the totals, and writes the gradient of its mean if there is a
- * buffer for it. */
-void fl_cross_entropy(const fl_activation *logits, const fl_batch *batch, fl_totals *totals);
+/* For the `plan` of an operation whose backward pass reads none of its inputs' or output's values. */
+static inline void fl_operation_keep_nothing(fl_operation *operation) {
+    for (size_t i = 0; i < operation->input_count; i++)
+        operation->keeps_inputs[i] = false;
+    operation->keeps_output = false;
+}
+
+/* Reserves the tensors of the operation's first node, in PyTorch's layout. Serves as a `plan`. */
+fl_status fl_operation_plan_plain(fl_operation *operation, fl_error *error);
 
 #endif

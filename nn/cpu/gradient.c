@@ -38,7 +38,7 @@ static void sweep_in_parallel(fl_engine *engine, sweep job) {
         const fl_parameter *parameter = job.parameter = &engine->parameters[i];
         const int64_t size =
             parameter->sparse ? parameter->touched.count * parameter->packing.span : parameter->size;
-        if (parameter->gradient && size > 0)
+        if (parameter->trains && parameter->gradient && size > 0)
             fl_team_run(engine->team, fl_team_parts(engine->team, size, SWEEP_COST), sweep_part, &job);
     }
 }
@@ -51,7 +51,8 @@ double fl_gradient_norm(const fl_engine *engine) {
     sweep job = {.visit = add_squares, .path = engine->path};
     for (size_t i = 0; i < engine->graph->layout.count; i++) {
         job.parameter = &engine->parameters[i];
-        sweep_part(&job, (fl_part){0, 1});
+        if (job.parameter->trains)
+            sweep_part(&job, (fl_part){0, 1});
     }
     return sqrt(job.squares);
 }

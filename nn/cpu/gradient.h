@@ -1,4 +1,5 @@
-/* Passes over every stored gradient of an engine. Of a sparse parameter they visit only the touched rows. */
+/* Passes over the stored gradients of all that trains. Of a sparse parameter they visit only the touched
+ * rows. */
 #ifndef FL_NN_CPU_GRADIENT_H
 #define FL_NN_CPU_GRADIENT_H
 

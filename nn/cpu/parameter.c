@@ -29,6 +29,8 @@ static size_t plain_row_offset(const fl_parameter *parameter, int64_t row) {
 }
 
 void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *values) {
+    if (!parameter->planes[plane])
+        return;
     const fl_packing *packing = &parameter->packing;
     float *packed = parameter->planes[plane], *end = packed + parameter->size;
     const int64_t used = packing->kernel * packing->channels;
@@ -41,6 +43,10 @@ void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *val
 }
 
 void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *values) {
+    if (!parameter->planes[plane]) {
+        memset((char *)values + plain_row_offset(parameter, 0), 0, fl_float_bytes(parameter->tensor->size));
+        return;
+    }
     const fl_packing *packing = &parameter->packing;
     for (int64_t row = 0; row < packing->rows; row++) {
         const float *packed = parameter->planes[plane] + row * packing->kernel * packing->span;

@@ -11,6 +11,14 @@ typedef struct {
     int64_t rows, channels, kernel, span;
 } fl_packing;
 
+static inline fl_packing fl_packing_by_rows(int64_t rows, int64_t channels, int64_t kernel, int64_t span) {
+    return (fl_packing){rows, channels, kernel, span};
+}
+
+static inline int64_t fl_packing_size(fl_packing packing) {
+    return fl_round_up(packing.rows * packing.kernel * packing.span, FL_LINE);
+}
+
 /* The rows of a table that the current step has touched. */
 typedef struct {
     int32_t *rows; /* in the order of their first touch */
@@ -21,9 +29,11 @@ typedef struct {
 typedef struct {
     const fl_tensor *tensor;
     fl_packing packing;
-    int64_t size; /* of each buffer: whole cache lines */
-    float *planes[FL_PLANE_COUNT];
-    float *gradient; /* NULL if nothing trains, or if its operation applies the update itself */
+    int64_t size;                  /* of each buffer: whole cache lines */
+    bool trains;                   /* the engine does, and it is neither frozen nor a statistic */
+    float *planes[FL_PLANE_COUNT]; /* it has moments only if it trains */
+    float *gradient;               /* see fl_engine_reserve */
+    bool gradient_begun;           /* one of its users has written it in this backward pass */
     float rate_multiplier;
     fl_row_set touched; /* only in a table that trains */
     bool sparse;        /* only the touched rows have a gradient to clip and apply */
@@ -31,6 +41,13 @@ typedef struct {
 
 static inline float fl_parameter_rate(const fl_parameter *parameter, const fl_update *update) {
     return update->rate * parameter->rate_multiplier;
+}
+
+/* Whether a user must add to the gradient, as another came before it. The first must write all of it. */
+static inline bool fl_parameter_join_gradient(fl_parameter *parameter) {
+    const bool begun = parameter->gradient_begun;
+    parameter->gradient_begun = true;
+    return begun;
 }
 
 static inline const float *fl_parameter_row(const fl_parameter *table, int64_t row) {
@@ -58,10 +75,11 @@ void fl_parameter_forget_touches(fl_parameter *parameter);
 
 /* The packing that changes nothing. */
 static inline fl_packing fl_packing_plain(const fl_tensor *tensor) {
-    return (fl_packing){1, tensor->size, 1, tensor->size};
+    return fl_packing_by_rows(1, tensor->size, 1, tensor->size);
 }
 
-/* `values` is the whole model's vector, as in fl_backend. Writing also resets the padding. */
+/* `values` is the whole model's vector, as in fl_backend. Writing also resets the padding. Moments that it
+ * does not have read as zeros. */
 void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *values);
 void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *values);
 

@@ -1,18 +1,35 @@
 #include "nn/cpu/engine.h"
+#include "nn/cpu/normalisation.h"
 #include "nn/cpu/plain/plain.h"
+
+/* What a graph must be like for a path's `chain_operations`. */
+static bool is_chain(const fl_graph *graph) {
+    for (size_t i = 0; i < graph->count; i++) {
+        const fl_node *node = &graph->nodes[i];
+        if (node->readers > 1 || fl_is_norm(node) || node->layer.unbiased || node->layer.borrows)
+            return false;
+    }
+    return graph->sample_kind != FL_SAMPLE_SCENE;
+}
+
+static bool reads(const fl_node *node, size_t input) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] == input)
+            return true;
+    return false;
+}
 
 /* The length of the run of nodes from `first` on in which each is the only reader of the one before. */
 static size_t chain_length(const fl_graph *graph, size_t first) {
     size_t last = first;
-    while (last + 1 < graph->count && graph->nodes[last].readers == 1 &&
-           graph->nodes[last + 1].input_count == 1 && graph->nodes[last + 1].inputs[0] == last)
+    while (last + 1 < graph->count && graph->nodes[last].readers == 1 && reads(&graph->nodes[last + 1], last))
         last++;
     return last - first + 1;
 }
 
 static bool match(fl_operation *operation, const fl_operation_type *const *types, size_t length) {
-    for (; *types; types++) {
-        operation->node_count = (*types)->match(operation->nodes, length);
+    for (; types && *types; types++) {
+        operation->node_count = (*types)->match(operation->engine, operation->nodes, length);
         if (operation->node_count > 0) {
             operation->type = *types;
             return true;
@@ -21,26 +38,14 @@ static bool match(fl_operation *operation, const fl_operation_type *const *types
     return false;
 }
 
-static fl_activation *reserve_activation(fl_engine *engine, size_t node, bool has_gradient) {
-    fl_activation *activation = &engine->activations[node];
-    activation->shape = engine->graph->nodes[node].shape;
-    activation->size = fl_shape_size(activation->shape);
-    activation->stride = fl_round_up(activation->size, FL_LINE);
-    if (engine->graph->nodes[node].layer.kind == FL_LAYER_SCORES)
-        return activation;
-    const int64_t count = engine->settings.max_batch * activation->stride;
-    activation->values = fl_memory_floats(&engine->memory, count);
-    if (has_gradient)
-        activation->gradient = fl_memory_floats(&engine->memory, count);
-    return activation;
-}
-
 void fl_engine_reserve(fl_engine *engine, fl_parameter *parameter, fl_packing packing, bool keep_gradient) {
+    if (parameter->size > 0)
+        return;
     parameter->packing = packing;
-    parameter->size = fl_round_up(packing.rows * packing.kernel * packing.span, FL_LINE);
-    for (int plane = 0; plane <= engine->settings.moments; plane++)
+    parameter->size = fl_packing_size(packing);
+    for (int plane = 0; plane <= (parameter->trains ? engine->settings.moments : 0); plane++)
         parameter->planes[plane] = fl_memory_floats(&engine->memory, parameter->size);
-    if (engine->settings.trains && (keep_gradient || !engine->settings.fused))
+    if (keep_gradient ? engine->settings.trains : parameter->trains && !engine->settings.fused)
         parameter->gradient = fl_memory_floats(&engine->memory, parameter->size);
 }
 
@@ -48,7 +53,8 @@ void fl_engine_reserve_table(fl_engine *engine, fl_parameter *table) {
     const int64_t rows = table->tensor->shape[0], columns = table->tensor->shape[1];
     if (table->size > 0)
         return;
-    fl_engine_reserve(engine, table, (fl_packing){rows, columns, 1, fl_round_up(columns, FL_LINE)}, true);
+    fl_engine_reserve(engine, table, fl_packing_by_rows(rows, columns, 1, fl_round_up(columns, FL_LINE)),
+                      true);
     table->sparse = true;
     if (engine->settings.trains) {
         table->touched.rows = fl_memory_reserve(&engine->memory, rows, sizeof(int32_t));
@@ -65,51 +71,100 @@ fl_status fl_operation_plan_plain(fl_operation *operation, fl_error *error) {
     return FL_OK;
 }
 
-/* Plans the operation that starts at node `first`. */
-static fl_status plan_operation(fl_engine *engine, fl_operation *operation, size_t first, fl_error *error) {
-    const fl_node *node = &engine->graph->nodes[first];
-    const size_t length = chain_length(engine->graph, first);
-    *operation = (fl_operation){.engine = engine, .nodes = node};
-    if (!match(operation, engine->path->operations, length) && !match(operation, fl_plain_operations, length))
-        return FL_REJECT(error, "layer %s: the CPU back end cannot compute it", node->name);
-    if (node->tensor_count > 0) {
-        operation->weight = &engine->parameters[node->layer.tied ? FL_EMBEDDING_TENSOR : node->first_tensor];
-        operation->bias = &engine->parameters[node->first_tensor + node->tensor_count / 2];
+static void describe_parameters(fl_engine *engine) {
+    const double *multipliers = engine->settings.rate_multipliers;
+    for (size_t i = 0; i < engine->graph->layout.count; i++) {
+        const fl_tensor *tensor = &engine->graph->layout.tensors[i];
+        engine->parameters[i] = (fl_parameter){
+            .tensor = tensor,
+            .trains = engine->settings.trains && tensor->kind == FL_TENSOR_PARAMETER,
+            .rate_multiplier = multipliers ? (float)multipliers[i] : 1,
+        };
     }
-    operation->input = &engine->activations[node->inputs[0]];
-    const bool has_gradient = engine->settings.trains && (operation->weight || operation->input->gradient);
-    operation->output = reserve_activation(engine, first + operation->node_count - 1, has_gradient);
-    engine->operation_count++;
-    return operation->type->plan(operation, error);
+}
+
+static void describe_activation(fl_engine *engine, size_t index) {
+    const fl_node *node = &engine->graph->nodes[index];
+    fl_activation *activation = &engine->activations[index];
+    const int64_t rows = node->per_region ? engine->settings.max_regions : engine->settings.max_batch;
+    activation->pitch = engine->channels_last ? fl_round_up(node->shape.channels, FL_LINE) : 0;
+    fl_activation_resize(activation, (fl_extent){rows, node->shape});
+    for (size_t i = 0; i < node->input_count; i++)
+        activation->needs_gradient |= engine->activations[node->inputs[i]].needs_gradient;
+    for (size_t i = 0; i < node->tensor_count; i++)
+        activation->needs_gradient |= fl_engine_tensors(engine, node)[i].trains;
+}
+
+/* Joins a matched operation to its activations and tensors. */
+static void connect(fl_operation *operation, size_t first) {
+    fl_engine *engine = operation->engine;
+    const fl_node *node = operation->nodes;
+    for (const fl_node *member = node; member < node + operation->node_count; member++)
+        for (size_t i = 0; i < member->input_count; i++)
+            if (member->inputs[i] < first)
+                operation->inputs[operation->input_count++] = &engine->activations[member->inputs[i]];
+    operation->input = operation->inputs[0];
+    operation->output = &engine->activations[first + operation->node_count - 1];
+
+    if (node->tensor_count > 0)
+        operation->weight = &engine->parameters[node->layer.tied ? FL_EMBEDDING_TENSOR : node->first_tensor];
+    if (node->tensor_count > 0 && !node->layer.unbiased)
+        operation->bias =
+            fl_engine_tensors(engine, node) + (fl_is_norm(node) ? FL_NORM_BIAS : node->tensor_count / 2);
+
+    /* Scores find a training pass's loss on the way back, so they go back even if everything is frozen. */
+    operation->goes_back =
+        operation->output->needs_gradient || (engine->settings.trains && fl_is_scores(node->layer.kind));
+    operation->keeps_output = true;
+    for (size_t i = 0; i < operation->input_count; i++)
+        operation->keeps_inputs[i] = true;
+}
+
+static fl_status choose_operations(fl_engine *engine, const fl_operation_type *const *types,
+                                   fl_error *error) {
+    const fl_graph *graph = engine->graph;
+    for (size_t first = 1; first < graph->count;) {
+        const fl_node *node = &graph->nodes[first];
+        const size_t length = chain_length(graph, first);
+        fl_operation *operation = &engine->operations[engine->operation_count];
+        *operation = (fl_operation){.engine = engine, .nodes = node};
+        if (!match(operation, types, length) && !match(operation, fl_plain_operations, length))
+            return FL_REJECT(error, "layer %s: the CPU back end cannot compute it", node->name);
+        engine->first_stage += !node->per_region;
+        connect(operation, first);
+        engine->operation_count++;
+        first += operation->node_count;
+    }
+    return FL_OK;
 }
 
 fl_status fl_engine_plan(fl_engine *engine, fl_error *error) {
     const fl_graph *graph = engine->graph;
     fl_memory *memory = &engine->memory;
-
-    /* Operations overwrite their input's gradient, where a second reader would have to add to it. */
     for (size_t i = 0; i + 1 < graph->count; i++)
-        if (graph->nodes[i].readers != 1)
-            return FL_REJECT(error, "layer %s: the CPU back end needs one layer to read it, not %zu",
-                             graph->nodes[i].name, graph->nodes[i].readers);
+        if (graph->nodes[i].readers == 0 && graph->nodes[i].layer.kind != FL_LAYER_ANCHOR_SCORES)
+            return FL_REJECT(error, "layer %s: no layer reads it", graph->nodes[i].name);
 
     engine->operations = fl_memory_reserve(memory, (int64_t)graph->count, sizeof(fl_operation));
     engine->activations = fl_memory_reserve(memory, (int64_t)graph->count, sizeof(fl_activation));
     engine->parameters = fl_memory_reserve(memory, (int64_t)graph->layout.count, sizeof(fl_parameter));
     if (memory->failed)
         return FL_NO_MEMORY(error);
-    const double *multipliers = engine->settings.rate_multipliers;
-    for (size_t i = 0; i < graph->layout.count; i++) {
-        engine->parameters[i].tensor = &graph->layout.tensors[i];
-        engine->parameters[i].rate_multiplier = multipliers ? (float)multipliers[i] : 1;
+    const fl_operation_type *const *types = NULL;
+    if (is_chain(graph)) {
+        types = engine->path->chain_operations;
+    } else if (graph->sample_kind != FL_SAMPLE_SESSION) {
+        types = engine->path->pixel_operations;
+        engine->channels_last = types != NULL;
     }
-
-    reserve_activation(engine, 0, false);
-    for (size_t first = 1; first < graph->count;) {
-        fl_operation *operation = &engine->operations[engine->operation_count];
-        FL_TRY(plan_operation(engine, operation, first, error));
-        first += operation->node_count;
-    }
+    describe_parameters(engine);
+    for (size_t i = 0; i < graph->count; i++)
+        describe_activation(engine, i);
+    FL_TRY(choose_operations(engine, types, error));
+    for (size_t i = 0; i < engine->operation_count; i++)
+        FL_TRY(engine->operations[i].type->plan(&engine->operations[i], error));
+    fl_engine_reserve_activations(engine);
+    engine->scratch = fl_memory_floats(memory, engine->scratch_size);
     if (memory->failed)
         return FL_FAIL(error, "out of memory: the network needs at least %.0f MiB",
                        memory->bytes / (1 << 20));

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-size_t fl_scores_match(const fl_node *chain, size_t length) {
-    (void)length;
+size_t fl_scores_match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_SCORES;
 }
 
@@ -15,9 +15,8 @@ void fl_scores_reserve(fl_operation *operation, bool dense) {
 }
 
 void fl_scores_clear_gradients(fl_operation *operation, bool updates_negatives) {
-    const fl_engine *engine = operation->engine;
-    const fl_batch_pass *pass = engine->pass;
-    memset(operation->input->gradient, 0, fl_float_bytes(engine->batch * operation->input->stride));
+    const fl_batch_pass *pass = operation->engine->pass;
+    fl_activation_begin_gradient(operation->input);
     memset(operation->bias->gradient, 0, fl_float_bytes(operation->bias->size));
     for (int64_t i = 0; pass->negatives && !updates_negatives && i < pass->negatives->count; i++)
         fl_parameter_touch(operation->weight, pass->negatives->items[i]);

@@ -5,7 +5,7 @@
 
 #include "nn/cpu/engine.h"
 
-size_t fl_scores_match(const fl_node *chain, size_t length);
+size_t fl_scores_match(const fl_engine *engine, const fl_node *chain, size_t length);
 
 /* Reserves the weight and bias. With `dense` the weight has a gradient in every row, touched or not. */
 void fl_scores_reserve(fl_operation *operation, bool dense);

@@ -17,8 +17,8 @@ static int count_parts(const fl_operation *operation, int64_t batch) {
                          output.height * output.width * operation->weight->tensor->size);
 }
 
-static size_t match(const fl_node *chain, size_t length) {
-    return fl_plain_convolution.match(chain, length);
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    return fl_plain_convolution.match(engine, chain, length);
 }
 
 static fl_status plan(fl_operation *operation, fl_error *error) {
@@ -30,12 +30,12 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     for (int i = 0; workers && i < parts; i++) {
         fl_pass **passes = workers[i].passes;
         FL_TRY(fl_pass_new(operation, FL_PASS_FORWARD, &passes[FL_PASS_FORWARD], error));
-        if (!engine->settings.trains)
+        if (!operation->goes_back)
             continue;
         workers[i].sample_gradient = fl_memory_floats(&engine->memory, size);
         workers[i].gradient = fl_memory_floats(&engine->memory, size);
         FL_TRY(fl_pass_new(operation, FL_PASS_TO_WEIGHTS, &passes[FL_PASS_TO_WEIGHTS], error));
-        if (operation->input->gradient)
+        if (operation->input->needs_gradient)
             FL_TRY(fl_pass_new(operation, FL_PASS_TO_INPUT, &passes[FL_PASS_TO_INPUT], error));
     }
     return FL_OK;
@@ -107,7 +107,7 @@ static void forward(fl_operation *operation) {
 static void backward(fl_operation *operation) {
     const fl_parameter *weight = operation->weight, *bias = operation->bias;
     const worker *workers = operation->state;
-    fl_plain_clear_gradients(operation);
+    fl_plain_begin_gradients(operation);
     const int parts = run_parts(operation, backward_part);
     for (int i = 0; i < parts; i++) {
         add(weight->gradient, workers[i].gradient, weight->size);

@@ -7,8 +7,8 @@ typedef struct {
     fl_range rows, columns; /* the taps that fall within the image */
 } placement;
 
-static size_t match(const fl_node *chain, size_t length) {
-    (void)length;
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_CONVOLUTION;
 }
 
@@ -60,8 +60,8 @@ static void forward(fl_operation *operation) {
     for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
         for (int64_t i = 0; i < output->size; i++) {
             const double sum = convolve(operation, place(operation, sample, i / pixels, i % pixels));
-            output->values[sample * output->stride + i] =
-                (float)(sum + operation->bias->planes[FL_WEIGHTS][i / pixels]);
+            const float bias = operation->bias ? operation->bias->planes[FL_WEIGHTS][i / pixels] : 0;
+            output->values[sample * output->stride + i] = (float)(sum + bias);
         }
     }
 }
@@ -69,13 +69,14 @@ static void forward(fl_operation *operation) {
 static void backward(fl_operation *operation) {
     const fl_activation *output = operation->output;
     const int64_t pixels = output->shape.height * output->shape.width;
-    fl_plain_clear_gradients(operation);
+    fl_plain_begin_gradients(operation);
     for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
         for (int64_t i = 0; i < output->size; i++) {
             const float gradient = output->gradient[sample * output->stride + i];
             if (gradient == 0)
                 continue;
-            operation->bias->gradient[i / pixels] += gradient;
+            if (operation->bias)
+                operation->bias->gradient[i / pixels] += gradient;
             spread(operation, place(operation, sample, i / pixels, i % pixels), gradient);
         }
     }

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-static size_t match(const fl_node *chain, size_t length) {
-    (void)length;
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_EMBEDDING;
 }
 
@@ -25,7 +25,7 @@ static void forward(fl_operation *operation) {
             continue;
         }
         memcpy(values, fl_parameter_row(operation->weight, item), fl_float_bytes(output->size));
-        if (pass->purpose == FL_TO_TRAIN)
+        if (pass->purpose == FL_TO_TRAIN && operation->weight->trains)
             fl_parameter_touch(operation->weight, item);
     }
 }

@@ -17,8 +17,8 @@ typedef struct {
     double fresh_from_state; /* what `reset` multiplies */
 } unit;
 
-static size_t match(const fl_node *chain, size_t length) {
-    (void)length;
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_GRU;
 }
 
@@ -28,10 +28,10 @@ static click click_at(const fl_operation *operation, int64_t step, int64_t slot)
     const int64_t row = starts[step] + slot, before = step ? (starts[step - 1] + slot) * output->stride : 0;
     click at = {.values = {input->values + row * input->stride, step ? output->values + before : NULL},
                 .output = row * output->stride};
-    if (input->gradient) {
+    if (input->gradient)
         at.gradients[FL_FROM_INPUT] = input->gradient + row * input->stride;
-        at.gradients[FL_FROM_STATE] = step ? output->gradient + before : NULL;
-    }
+    if (output->gradient && step)
+        at.gradients[FL_FROM_STATE] = output->gradient + before;
     return at;
 }
 
@@ -49,9 +49,10 @@ static void project_back(const fl_operation *operation, const click *at, int sou
     const fl_parameter *weight = &operation->weight[source];
     const int64_t row = gate * operation->output->size + index, columns = weight->tensor->shape[1];
     operation->bias[source].gradient[row] += (float)gradient;
-    for (int64_t i = 0; at->gradients[source] && i < columns; i++) {
+    for (int64_t i = 0; at->values[source] && i < columns; i++) {
         weight->gradient[row * columns + i] += (float)(gradient * at->values[source][i]);
-        at->gradients[source][i] += (float)(gradient * weight->planes[FL_WEIGHTS][row * columns + i]);
+        if (at->gradients[source])
+            at->gradients[source][i] += (float)(gradient * weight->planes[FL_WEIGHTS][row * columns + i]);
     }
 }
 
@@ -106,7 +107,7 @@ static void pass_back(const fl_operation *operation, const click *at, int64_t in
 /* The output's gradient gathers what each later step passes back to its state. */
 static void backward(fl_operation *operation) {
     const fl_sessions *sessions = operation->engine->pass->sessions;
-    fl_plain_clear_gradients(operation);
+    fl_plain_begin_gradients(operation);
     for (int64_t slot = 0; slot < sessions->count; slot++) {
         for (int64_t step = sessions->lengths[slot]; step-- > 0;) {
             const click at = click_at(operation, step, slot);

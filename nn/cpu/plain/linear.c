@@ -1,7 +1,7 @@
 #include "nn/cpu/plain/plain.h"
 
-static size_t match(const fl_node *chain, size_t length) {
-    (void)length;
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_LINEAR;
 }
 
@@ -21,7 +21,7 @@ static void forward(fl_operation *operation) {
 static void backward(fl_operation *operation) {
     const fl_activation *input = operation->input, *output = operation->output;
     const fl_parameter *weight = operation->weight;
-    fl_plain_clear_gradients(operation);
+    fl_plain_begin_gradients(operation);
     for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
         for (int64_t row = 0; row < output->size; row++) {
             const float gradient = output->gradient[sample * output->stride + row];

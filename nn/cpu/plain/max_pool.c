@@ -2,17 +2,19 @@
 
 #include <math.h>
 
-static size_t match(const fl_node *chain, size_t length) {
-    (void)length;
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_MAX_POOL;
 }
 
-/* The index of the largest value in the window at `corner`: the first of equals, or a NaN. */
-static int64_t find_winner(const fl_activation *input, int64_t corner, int64_t kernel) {
-    int64_t winner = corner;
-    for (int64_t y = 0; y < kernel; y++) {
-        for (int64_t x = 0; x < kernel; x++) {
-            const int64_t index = corner + y * input->shape.width + x;
+/* The index of the largest value in a window of the channel at `plane`: the first of equals, or a NaN. */
+static int64_t find_winner(const fl_activation *input, int64_t plane, fl_window window, int64_t top,
+                           int64_t left) {
+    const fl_shape shape = input->shape;
+    int64_t winner = plane + FL_MAX(top, 0) * shape.width + FL_MAX(left, 0);
+    for (int64_t y = FL_MAX(top, 0); y < FL_MIN(top + window.kernel, shape.height); y++) {
+        for (int64_t x = FL_MAX(left, 0); x < FL_MIN(left + window.kernel, shape.width); x++) {
+            const int64_t index = plane + y * shape.width + x;
             if (input->values[index] > input->values[winner] || isnan(input->values[index]))
                 winner = index;
         }
@@ -25,11 +27,11 @@ static void pool_sample(fl_operation *operation, int64_t sample, bool is_backwar
     const fl_window window = operation->nodes->layer.window;
     int64_t index = sample * output->stride;
     for (int64_t channel = 0; channel < output->shape.channels; channel++) {
+        const int64_t plane = sample * input->stride + channel * fl_activation_pixels(input);
         for (int64_t y = 0; y < output->shape.height; y++) {
-            const int64_t row = channel * input->shape.height + y * window.stride;
             for (int64_t x = 0; x < output->shape.width; x++, index++) {
-                const int64_t corner = sample * input->stride + row * input->shape.width + x * window.stride;
-                const int64_t winner = find_winner(input, corner, window.kernel);
+                const int64_t winner = find_winner(input, plane, window, y * window.stride - window.padding,
+                                                   x * window.stride - window.padding);
                 if (is_backward)
                     input->gradient[winner] += output->gradient[index];
                 else
@@ -45,7 +47,7 @@ static void forward(fl_operation *operation) {
 }
 
 static void backward(fl_operation *operation) {
-    fl_plain_clear_gradients(operation);
+    fl_plain_begin_gradients(operation);
     for (int64_t sample = 0; sample < operation->engine->batch; sample++)
         pool_sample(operation, sample, true);
 }

@@ -4,16 +4,21 @@
 #include <string.h>
 
 const fl_operation_type *const fl_plain_operations[] = {
-    &fl_plain_convolution, &fl_plain_linear, &fl_plain_max_pool, &fl_plain_relu, &fl_plain_dropout,
-    &fl_plain_embedding,   &fl_plain_gru,    &fl_plain_scores,   NULL,
+    &fl_plain_convolution,   &fl_plain_linear,
+    &fl_plain_max_pool,      &fl_plain_relu,
+    &fl_plain_dropout,       &fl_plain_embedding,
+    &fl_plain_gru,           &fl_plain_scores,
+    &fl_plain_normalisation, &fl_plain_add,
+    &fl_plain_anchor_scores, &fl_plain_roi_align,
+    &fl_plain_region_scores, NULL,
 };
 
-void fl_plain_clear_gradients(fl_operation *operation) {
-    const fl_activation *input = operation->input;
-    if (input->gradient)
-        memset(input->gradient, 0, fl_float_bytes(operation->engine->batch * input->stride));
+void fl_plain_begin_gradients(fl_operation *operation) {
+    for (size_t i = 0; i < operation->input_count; i++)
+        fl_activation_begin_gradient(operation->inputs[i]);
     for (size_t i = 0; i < operation->nodes->tensor_count; i++)
-        memset(operation->weight[i].gradient, 0, fl_float_bytes(operation->weight[i].size));
+        if (!fl_parameter_join_gradient(&operation->weight[i]))
+            memset(operation->weight[i].gradient, 0, fl_float_bytes(operation->weight[i].size));
 }
 
 static void update_weights(const fl_update *update, fl_parameter *parameter, int64_t offset,
@@ -44,4 +49,4 @@ static double sum_squares(const float *values, int64_t count) {
     return sum;
 }
 
-const fl_cpu_path fl_path_reference = {"reference", fl_plain_operations, update_weights, sum_squares};
+const fl_cpu_path fl_path_reference = {"reference", NULL, NULL, update_weights, sum_squares};

@@ -1,7 +1,7 @@
 #include "nn/cpu/plain/plain.h"
 
-static size_t match(const fl_node *chain, size_t length) {
-    (void)length;
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_RELU;
 }
 
@@ -16,10 +16,11 @@ static void forward(fl_operation *operation) {
 
 static void backward(fl_operation *operation) {
     const fl_activation *input = operation->input, *output = operation->output;
+    fl_plain_begin_gradients(operation);
     const int64_t count = operation->engine->batch * input->stride;
     for (int64_t i = 0; i < count; i++) {
         const float gradient = output->gradient[i];
-        input->gradient[i] = output->values[i] <= 0 ? 0 : gradient;
+        input->gradient[i] += output->values[i] <= 0 ? 0 : gradient;
     }
 }
 

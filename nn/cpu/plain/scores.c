@@ -66,7 +66,8 @@ static void pass_back(const fl_operation *operation, fl_query query, int32_t ite
     operation->bias->gradient[item] += gradient;
     for (int64_t i = 0, at = query.row * input->stride; i < input->size; i++, at++) {
         weight_gradient[i] += gradient * input->values[at];
-        input->gradient[at] += gradient * weights[i];
+        if (input->gradient)
+            input->gradient[at] += gradient * weights[i];
     }
 }
 

@@ -27,8 +27,8 @@ typedef struct {
     uint64_t weights_version; /* of `transposed` */
 } gru;
 
-static size_t match(const fl_node *chain, size_t length) {
-    (void)length;
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine, (void)length;
     return chain->layer.kind == FL_LAYER_GRU;
 }
 
@@ -58,8 +58,8 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
             .source_rows = fl_memory_steps(memory, FL_MAX(clicks, rows), source->stride),
             .gates = fl_memory_floats(memory, clicks * gate_stride(operation)),
         };
-        fl_engine_reserve(engine, &operation->weight[i], (fl_packing){rows, source->size, 1, source->stride},
-                          true);
+        fl_engine_reserve(engine, &operation->weight[i],
+                          fl_packing_by_rows(rows, source->size, 1, source->stride), true);
         fl_engine_reserve(engine, &operation->bias[i], fl_packing_plain(operation->bias[i].tensor), true);
     }
     const int64_t most_rows = FL_MAX(clicks, FL_MAX(operation->input->size, operation->output->size));
@@ -281,9 +281,11 @@ static void finish_backward(void *context, fl_part part) {
     const fl_sessions *sessions = sessions_of(operation);
     const fl_range rows = fl_part_range(part, sessions->rows, 1);
     const fl_range units = fl_part_range(part, operation->output->size, FL_LINE);
-    memset(operation->input->gradient + rows.begin * operation->input->stride, 0,
-           fl_float_bytes((rows.end - rows.begin) * operation->input->stride));
-    project_back(operation, input, rows, rows.begin);
+    if (operation->input->gradient) {
+        memset(operation->input->gradient + rows.begin * operation->input->stride, 0,
+               fl_float_bytes((rows.end - rows.begin) * operation->input->stride));
+        project_back(operation, input, rows, rows.begin);
+    }
     for (int gate = 0; gate < FL_GATES && units.begin < units.end; gate++) {
         find_gradients(operation, input, gate, units, input->source_rows, 0);
         find_gradients(operation, state, gate, units, self->previous_states, sessions->count);

@@ -18,7 +18,8 @@ typedef struct {
         *input_gradients; /* (parts - 1) x max_batch x input stride: the shares of all parts but the first */
 } linear;
 
-static size_t match(const fl_node *chain, size_t length) {
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine;
     if (chain[0].layer.kind != FL_LAYER_LINEAR)
         return 0;
     return length > 1 && chain[1].layer.kind == FL_LAYER_RELU ? 2 : 1;
@@ -37,7 +38,8 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     fl_engine *engine = operation->engine;
     const fl_activation *input = operation->input;
     const int64_t rows = operation->output->size, batch = engine->settings.max_batch;
-    fl_engine_reserve(engine, operation->weight, (fl_packing){rows, input->size, 1, input->stride}, false);
+    fl_engine_reserve(engine, operation->weight, fl_packing_by_rows(rows, input->size, 1, input->stride),
+                      false);
     fl_engine_reserve(engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
     (void)error;
     linear *self = operation->state = fl_memory_reserve(&engine->memory, 1, sizeof *self);
@@ -46,7 +48,7 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     self->sample_offsets = fl_memory_steps(&engine->memory, batch, input->stride);
     self->row_offsets = fl_memory_reserve(&engine->memory, rows, sizeof(int64_t));
     self->row_gradients = fl_memory_floats(&engine->memory, rows * batch);
-    if (input->gradient)
+    if (input->needs_gradient)
         self->input_gradients =
             fl_memory_floats(&engine->memory, (count_parts(operation, batch) - 1) * batch * input->stride);
     return FL_OK;
@@ -198,7 +200,8 @@ static void backward_part(void *context, fl_part part) {
                 const int64_t columns = FL_MIN(BLOCK_COLUMNS, band_end - column);
                 if (input_gradient && live.end > live.begin)
                     pass_back(operation, live, column, columns, input_gradient);
-                finish_block(operation, panel, column, columns);
+                if (operation->weight->trains)
+                    finish_block(operation, panel, column, columns);
             }
         }
     }

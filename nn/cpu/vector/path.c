@@ -59,7 +59,7 @@ static double sum_squares(const float *values, int64_t count) {
     return total;
 }
 
-static const fl_operation_type *const operations[] = {
+static const fl_operation_type *const chain_operations[] = {
     &fl_pooled_convolution,
     &fl_fast_linear,
     &fl_fast_gru,
@@ -70,5 +70,5 @@ static const fl_operation_type *const operations[] = {
     NULL,
 };
 
-const fl_cpu_path FL_ON_PATH(fl_path) = {EXPAND_AND_QUOTE(FL_PATH), operations, fl_update_weights,
+const fl_cpu_path FL_ON_PATH(fl_path) = {EXPAND_AND_QUOTE(FL_PATH), chain_operations, NULL, fl_update_weights,
                                          sum_squares};

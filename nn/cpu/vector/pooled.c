@@ -10,12 +10,14 @@ enum { MIN_WINOGRAD_CHANNELS = 8 };
 /* With more channels, or without an instruction for the look-up, the sparse product is faster. */
 enum { MAX_LOOKUP_CHANNELS = FL_LANES > 4 ? 4 : 0 };
 
-static size_t match(const fl_node *chain, size_t length) {
+static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
+    (void)engine;
     if (length < 3 || chain[0].layer.kind != FL_LAYER_CONVOLUTION || chain[1].layer.kind != FL_LAYER_RELU ||
         chain[2].layer.kind != FL_LAYER_MAX_POOL)
         return 0;
     const fl_window pool = chain[2].layer.window;
-    return chain[0].layer.window.stride == 1 && pool.kernel == 2 && pool.stride == 2 ? 3 : 0;
+    return chain[0].layer.window.stride == 1 && pool.kernel == 2 && pool.stride == 2 && pool.padding == 0 ? 3
+                                                                                                          : 0;
 }
 
 static int count_parts(const fl_operation *operation, int64_t batch) {
@@ -50,7 +52,7 @@ static void reserve_scratch(const fl_operation *operation, fl_pooled_scratch *sc
         scratch->points = fl_memory_floats(memory, points * self->channel_stride);
         scratch->products = fl_memory_floats(memory, points * self->filter_stride);
     }
-    if (!operation->engine->settings.trains)
+    if (!operation->goes_back)
         return;
     scratch->weight_gradient = is_first ? weight->gradient : fl_memory_floats(memory, weight->size);
     scratch->bias_gradient = is_first ? bias->gradient : fl_memory_floats(memory, bias->size);
@@ -60,7 +62,7 @@ static void reserve_scratch(const fl_operation *operation, fl_pooled_scratch *sc
         return;
     }
     scratch->by_filter = reserve_lists(memory, self->filters, self->windows);
-    if (operation->input->gradient) {
+    if (operation->input->needs_gradient) {
         scratch->image_gradient = fl_memory_floats(memory, image_size(self));
         scratch->by_pixel = reserve_lists(memory, self->height * self->width, self->filters);
     }
@@ -80,7 +82,7 @@ static fl_pooled measure(const fl_operation *operation) {
         .filter_stride = fl_round_up(output.channels, FL_FILTER_GROUP),
         .windows = output.height * output.width,
         .winograd = window.kernel == FL_WINOGRAD_KERNEL && input.channels >= MIN_WINOGRAD_CHANNELS,
-        .lookup = !operation->input->gradient && input.channels <= MAX_LOOKUP_CHANNELS,
+        .lookup = !operation->input->needs_gradient && input.channels <= MAX_LOOKUP_CHANNELS,
     };
 }
 
@@ -95,7 +97,7 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     if (image_size(self) > INT32_MAX || self->filters * self->kernel * span > INT32_MAX)
         return FL_REJECT(error, "layer %s is too large for the CPU back end", operation->nodes->name);
     fl_engine_reserve(engine, operation->weight,
-                      (fl_packing){self->filters, self->channels, self->kernel, span}, true);
+                      fl_packing_by_rows(self->filters, self->channels, self->kernel, span), true);
     fl_engine_reserve(engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
 
     const int64_t plane = self->channels * self->filter_stride, batch = engine->settings.max_batch;
@@ -107,7 +109,7 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
         self->window_rows =
             fl_memory_steps(memory, FL_WINOGRAD_WINDOWS, FL_WINOGRAD_POINTS * self->filter_stride);
     }
-    if (engine->settings.trains)
+    if (operation->goes_back)
         self->winners =
             fl_memory_reserve(memory, batch * self->windows * self->filter_stride, sizeof(int32_t));
 
@@ -246,7 +248,8 @@ static void backward_sparsely(const fl_operation *operation, const fl_pooled_scr
     for (int64_t sample = samples.begin; sample < samples.end; sample++) {
         list_gradients(operation, sample, scratch);
         pack_image(operation, sample, scratch->image);
-        fl_add_sparse(&to_weights);
+        if (operation->weight->trains)
+            fl_add_sparse(&to_weights);
         if (scratch->image_gradient) {
             memset(scratch->image_gradient, 0, fl_float_bytes(image_size(self)));
             fl_add_sparse(&to_image);

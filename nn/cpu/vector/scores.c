@@ -210,10 +210,12 @@ static void finish_queries(const fl_scorer *self, const float *own_terms) {
         for (int64_t index = first; index < FL_MIN(first + width, chunk_size(self)); index++) {
             const fl_query query = query_at(self, index);
             const float *column = sums + first * self->depth + (index - first), scale = self->scales[index];
-            float *gradient = operation->input->gradient + query.row * self->stride;
-            for (int64_t i = 0; i < self->depth; i++)
-                gradient[i] = scale * column[i * width];
-            add_row(self, gradient, own_terms[index], fl_parameter_row(operation->weight, query.target));
+            if (operation->input->gradient) {
+                float *gradient = operation->input->gradient + query.row * self->stride;
+                for (int64_t i = 0; i < self->depth; i++)
+                    gradient[i] = scale * column[i * width];
+                add_row(self, gradient, own_terms[index], fl_parameter_row(operation->weight, query.target));
+            }
             add_row(self, fl_parameter_row_gradient(operation->weight, query.target), own_terms[index],
                     state_at(self, index));
             operation->bias->gradient[query.target] += own_terms[index];

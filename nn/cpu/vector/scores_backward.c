@@ -34,8 +34,10 @@ static void multiply_panel(const fl_scorer *self, const fl_score_share *share, f
         .c_step = self->stride,
         .adds = first > 0,
     };
-    fl_multiply_streaming(&to_states, wishes);
-    fl_multiply_streaming(&to_weights, wishes);
+    if (self->operation->input->gradient)
+        fl_multiply_streaming(&to_states, wishes);
+    if (self->operation->weight->trains)
+        fl_multiply_streaming(&to_weights, wishes);
 }
 
 /* The gradients of a few rows of the block, from `row` on, in a few of the narrow columns. */
@@ -121,7 +123,7 @@ static fl_wish_list list_wishes(const fl_scorer *self, fl_range block, fl_range 
                     (next.end - next.begin) * self->stride);
         fl_wish_for(&wishes, fl_panel_odds(self, next, 0), FL_BLOCK_ITEMS * self->width);
     }
-    if (self->operation->engine->pass->negatives)
+    if (self->operation->engine->pass->negatives || !table->trains)
         return wishes;
     const bool updates = update_on_the_way(self) != NULL;
     if (!updates || self->chunk.begin > 0)
@@ -143,6 +145,7 @@ void fl_sweep_gradients(void *scorer, fl_part part) {
         for (int64_t first = 0; first < self->width; first += fl_panel_width(self, first))
             multiply_panel(self, share, block, first, &wishes);
         find_narrow_columns(self, share, block);
-        finish_block(self, share, block);
+        if (self->operation->weight->trains)
+            finish_block(self, share, block);
     }
 }

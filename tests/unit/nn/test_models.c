@@ -108,7 +108,7 @@ TEST(nodes_name_their_inputs) {
     assert_rejected(fl_network_new(graph,
                                    &(fl_network_settings){.device = "cpu", .threads = 1, .max_batch = 1},
                                    &network, &test_error),
-                    "one layer to read it, not 2");
+                    "layer left: no layer reads it");
     assert_rejected(fl_graph_add(graph, "left", linear, &input, 1, &test_error), "another layer");
     assert_rejected(fl_graph_add(graph, "last", linear, &absent, 1, &test_error), "named later");
     fl_graph_free(graph);
