@@ -1,0 +1,7 @@
+find_package(CUDAToolkit QUIET)
+find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+add_subdirectory(double)
+foreach(name runtime libraries)
+  flurry_test(test_double_${name} SOURCES test_double_${name}.c bench.c USES fl_double)
+endforeach()
