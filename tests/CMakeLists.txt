@@ -1,3 +1,3 @@
-foreach(folder support unit cluster reference fuzz)
+foreach(folder support unit cluster cuda reference fuzz)
   add_subdirectory(${folder})
 endforeach()

@@ -39,7 +39,7 @@ TEST(fresh_memory_is_nan_and_out_of_the_hosts_reach) {
     float *values = on_device(NULL, 3);
     assert_holds(values, VALUES(NAN, NAN, NAN));
     assert_true(isnan(*pinned(1)));
-    assert_dies("fault", printf("%f", *(volatile float *)values));
+    assert_dies("fault", *(volatile float *)values += 1);
 }
 
 TEST(host_pointers_and_long_ranges_are_refused) {
