@@ -45,8 +45,7 @@ static plan make_plan(const fl_convolution *convolution) {
     enum { WEIGHT_COST = 3 };
     const fl_pictures output = fl_output_pictures(convolution, NULL);
     const int64_t pixels = convolution->rows * output.height * output.width;
-    const int64_t tiles =
-        convolution->rows * fl_divide_up(output.height, FL_TILE) * fl_divide_up(output.width, FL_TILE);
+    const int64_t tiles = fl_count_tiles(convolution, &output);
     const int parts = fl_team_parts(convolution->team, pixels * fl_divide_up(output.pitch, FL_PANEL),
                                     fl_convolution_weight_count(convolution) / output.pitch * FL_LINE);
     if (fits_winograd(convolution) && (tiles + WEIGHT_COST) * FL_POINTS < pixels * FL_TAPS)

@@ -27,19 +27,32 @@ typedef struct {
     int64_t size, first, step, length, count;
 } pieces;
 
-static void copy_pieces(pieces from, float *to, int64_t pitch) {
-    const int64_t whole = fl_round_up(from.length, FL_LANES);
-    for (int64_t at = from.first; from.count > 0; from.count--, at += from.step, to += pitch) {
-        if (at >= 0 && at + whole <= from.size) {
-            for (int64_t i = 0; i < whole; i += FL_LANES)
-                fl_store(to + i, fl_load(fl_pin(from.line + at + i)));
+static void copy_clipped_piece(const pieces *from, int64_t at, float *to) {
+    const int64_t begin = FL_MAX(at, 0), end = FL_MIN(at + from->length, from->size);
+    memset(to, 0, fl_float_bytes(from->length));
+    if (begin < end)
+        memcpy(to + (begin - at), from->line + begin, fl_float_bytes(end - begin));
+}
+
+FL_INLINE void copy_pieces_of(const pieces *from, float *to, int64_t pitch, const int64_t vectors) {
+    const float *line = from->line, *end = to + from->count * pitch;
+    const int64_t step = from->step, last_whole = from->size - vectors * FL_LANES;
+    for (int64_t at = from->first; to != end; at += step, to += pitch) {
+        if (__builtin_expect(at < 0 || at > last_whole, 0)) {
+            copy_clipped_piece(from, at, to);
             continue;
         }
-        const int64_t begin = FL_MAX(at, 0), end = FL_MIN(at + from.length, from.size);
-        memset(to, 0, fl_float_bytes(from.length));
-        if (begin < end)
-            memcpy(to + (begin - at), from.line + begin, fl_float_bytes(end - begin));
+        for (int64_t i = 0; i < vectors * FL_LANES; i += FL_LANES)
+            fl_store(to + i, fl_load(fl_pin(line + at) + i));
     }
+}
+
+static void copy_pieces(const pieces *from, float *to, int64_t pitch) {
+    enum { FEW = 6 };
+    const int64_t vectors = fl_divide_up(from->length, FL_LANES);
+    FL_CALL_WITH_CONSTANT(vectors, FEW, copy_pieces_of, from, to, pitch);
+    if (vectors > FEW)
+        copy_pieces_of(from, to, pitch, vectors);
 }
 
 /* Gathers `count` patches that are neighbours in one line of the grid. */
@@ -57,12 +70,12 @@ static void gather_line(const fl_patches *patches, int64_t row, int64_t count, f
         const int64_t adjoining = source->pitch == channels ? patches->taps_x - x : 1;
         const bool inside = y >= 0 && y < source->height;
         length = FL_MIN(adjoining * channels - channel, columns.end - column);
-        copy_pieces((pieces){.line = picture + (inside ? y * size : 0),
-                             .size = inside ? size : 0,
-                             .first = (left + x) * source->pitch + channel,
-                             .step = patches->stride * source->pitch,
-                             .length = length,
-                             .count = count},
+        copy_pieces(&(pieces){.line = picture + (inside ? y * size : 0),
+                              .size = inside ? size : 0,
+                              .first = (left + x) * source->pitch + channel,
+                              .step = patches->stride * source->pitch,
+                              .length = length,
+                              .count = count},
                     to + (column - columns.begin), pitch);
     }
 }

@@ -26,10 +26,6 @@ typedef struct {
     fl_wishes wishes;
 } block;
 
-static int64_t count_tiles(const fl_convolution *convolution, const fl_pictures *size) {
-    return convolution->rows * fl_divide_up(size->height, FL_TILE) * fl_divide_up(size->width, FL_TILE);
-}
-
 static void start_block(block *work, const fl_pictures *size, fl_range tiles, float *room) {
     const int64_t across = fl_divide_up(size->width, FL_TILE), down = fl_divide_up(size->height, FL_TILE);
     fl_corner corner = {tiles.begin / across / down, tiles.begin / across % down * FL_TILE,
@@ -48,19 +44,43 @@ static void start_block(block *work, const fl_pictures *size, fl_range tiles, fl
     work->patches = room + WEIGHT_ROOM + TILE_ROOM;
     work->result_step = work->tiles * FL_PANEL + FL_LINE;
     work->patch_step = work->tiles * CHUNK + FL_LINE;
-    fl_wishes_clear(&work->wishes);
 }
 
 static float *chunk_of_patches(const block *work, int64_t channel) {
     return work->patches + channel / CHUNK * FL_POINTS * work->patch_step;
 }
 
+/* A tile's pixels are too scattered for the hardware to foresee, so they are asked for a little ahead. */
+enum { TILES_AHEAD = 2 };
+
+FL_INLINE void prefetch_pixels(const float *corner, const fl_pictures *size, const int height,
+                               int64_t channels) {
+    for (int64_t channel = 0; channel < channels; channel += FL_LINE) {
+        FL_UNROLL
+        for (int y = 0; y < height; y++) {
+            FL_UNROLL
+            for (int x = 0; x < FL_TILE; x++)
+                __builtin_prefetch(corner + (y * size->width + x) * size->pitch + channel, 0, 2);
+        }
+    }
+}
+
+static void prefetch_tile(const block *work, int64_t tile, const float *values, const fl_pictures *size,
+                          int64_t column) {
+    if (values && tile < work->tiles)
+        prefetch_pixels(values + fl_place(size, work->corners[tile]) + column, size, FL_TILE, FL_LINE);
+}
+
 static void transform_patches(block *work, const fl_pictures *source, int64_t padding, fl_range channels) {
     for (int64_t i = 0; i < work->tiles; i++) {
         const fl_corner tile = work->corners[i], corner = {tile.picture, tile.y - padding, tile.x - padding};
-        for (int64_t first = channels.begin; first < channels.end; first += CHUNK)
-            fl_patch_to_points(source, corner, first, FL_MIN(channels.end - first, CHUNK),
+        const float *next = source->values + fl_place(source, corner) + FL_PATCH * source->pitch;
+        for (int64_t first = channels.begin; first < channels.end; first += CHUNK) {
+            const int64_t count = FL_MIN(channels.end - first, CHUNK);
+            prefetch_pixels(next + first, source, FL_PATCH, count);
+            fl_patch_to_points(source, corner, first, count,
                                chunk_of_patches(work, first - channels.begin) + i * CHUNK, work->patch_step);
+        }
     }
 }
 
@@ -68,15 +88,31 @@ static int64_t weight_index(const fl_convolution *convolution, int64_t output, i
     return fl_convolution_weight_index(convolution->input.channels, 3, output, tap, channel);
 }
 
-static void wish_for_weights(block *work, const fl_convolution *convolution, const float *weights,
-                             int64_t output, int64_t channel) {
-    fl_wishes_clear(&work->wishes);
-    if (channel >= convolution->input.channels)
-        return;
-    for (int64_t slab = output; slab < FL_MIN(output + FL_PANEL, convolution->outputs); slab += FL_LINE)
-        for (int tap = 0; tap < FL_TAPS; tap++)
-            fl_wish_for(&work->wishes, weights + weight_index(convolution, slab, tap, channel),
+/* The weights, or gradients, of a panel of outputs and a chunk of channels. */
+typedef struct {
+    const fl_convolution *convolution;
+    const float *values;
+    int64_t output, channel;
+} weight_block;
+
+/* Takes the product at every point. Each wishes for the next one's patches, and for a piece of `needed`. */
+static void multiply_points(block *work, fl_slab_product product, int64_t b_step, int64_t c_step,
+                            weight_block needed) {
+    const fl_convolution *convolution = needed.convolution;
+    product.wishes = &work->wishes;
+    for (int point = 0; point < FL_POINTS; point++) {
+        const int64_t slab = needed.output + point / 2 / FL_TAPS * FL_LINE;
+        fl_wishes_clear(&work->wishes);
+        if (point % 2 == 0 && slab < convolution->outputs && needed.channel < convolution->input.channels)
+            fl_wish_for(&work->wishes,
+                        needed.values + weight_index(convolution, slab, point / 2 % FL_TAPS, needed.channel),
                         CHUNK * FL_LINE);
+        fl_wish_for(&work->wishes, product.a + work->patch_step, work->tiles * CHUNK);
+        fl_multiply_slabs(&product);
+        product.a += work->patch_step;
+        product.b += b_step;
+        product.c += c_step;
+    }
 }
 
 /* The points of the weights that lead from `depth` channels of the source to a slab of the result. */
@@ -110,7 +146,8 @@ static void run_panel(const fl_pass_part *pass, block *work, const fl_pictures *
                                .a_depth_step = 1,
                                .b_slab_step = CHUNK * FL_LINE,
                                .c_slab_step = work->tiles * FL_LINE,
-                               .wishes = &work->wishes};
+                               .b = work->weights,
+                               .c = work->results};
     for (int64_t first = 0; first < depth; first += CHUNK) {
         product.depth = FL_MIN(depth - first, CHUNK);
         product.adds = first > 0;
@@ -119,19 +156,21 @@ static void run_panel(const fl_pass_part *pass, block *work, const fl_pictures *
                               work->weights + slab * product.b_slab_step);
         const int64_t next_first = first + CHUNK < depth ? first + CHUNK : 0;
         const int64_t next_column = next_first ? column : column + FL_PANEL;
-        wish_for_weights(work, convolution, pass->weights, pass->backward ? next_first : next_column,
-                         pass->backward ? next_column : next_first);
-        for (int point = 0; point < FL_POINTS; point++) {
-            product.a = chunk_of_patches(work, first) + point * work->patch_step;
-            product.b = work->weights + point * WEIGHT_STEP;
-            product.c = work->results + point * work->result_step;
-            fl_multiply_slabs(&product);
+        product.a = chunk_of_patches(work, first);
+        multiply_points(work, product, WEIGHT_STEP, work->result_step,
+                        (weight_block){convolution, pass->weights, pass->backward ? next_first : next_column,
+                                       pass->backward ? next_column : next_first});
+    }
+    for (int64_t i = 0; i < work->tiles; i++) {
+        for (int64_t slab = 0; slab < product.slabs; slab++) {
+            const int64_t first = column + slab * FL_LINE;
+            prefetch_tile(work, i + TILES_AHEAD, pass->result, size, first);
+            prefetch_tile(work, i + TILES_AHEAD, pass->epilogue.residual, size, first);
+            prefetch_tile(work, i + TILES_AHEAD, pass->epilogue.gate, size, first);
+            fl_points_to_tile(work->results + slab * product.c_slab_step + i * FL_LINE, work->result_step,
+                              pass, size, work->corners[i], first);
         }
     }
-    for (int64_t i = 0; i < work->tiles; i++)
-        for (int64_t slab = 0; slab < product.slabs; slab++)
-            fl_points_to_tile(work->results + slab * product.c_slab_step + i * FL_LINE, work->result_step,
-                              pass, size, work->corners[i], column + slab * FL_LINE);
 }
 
 static void run_pass(const fl_pass_part *pass) {
@@ -140,7 +179,7 @@ static void run_pass(const fl_pass_part *pass) {
     const fl_pictures output = fl_output_pictures(convolution, pass->source);
     const fl_pictures *source = pass->backward ? &output : &input, *size = pass->backward ? &input : &output;
     const int64_t padding = pass->backward ? 2 - convolution->window.padding : convolution->window.padding;
-    const fl_share share = fl_share_out(pass->part, count_tiles(convolution, size), 1, size->pitch, 8, 6);
+    const fl_share share = fl_share_out(pass->part, fl_count_tiles(convolution, size), 1, size->pitch, 8, 6);
     const int64_t step = fl_block_size(share.rows.end - share.rows.begin, BLOCK_TILES, FL_STRIP);
     block work;
     for (int64_t tile = share.rows.begin; tile < share.rows.end; tile += step) {
@@ -161,20 +200,20 @@ static void add_panel_gradient(const fl_gradient_part *part, block *work, fl_ran
                                .a_depth_step = CHUNK,
                                .b_slab_step = work->tiles * FL_LINE,
                                .c_slab_step = CHUNK * FL_LINE,
-                               .wishes = &work->wishes};
-    for (int64_t i = 0; i < work->tiles; i++)
-        for (int64_t slab = 0; slab < product.slabs; slab++)
+                               .b = work->results,
+                               .c = work->weights};
+    for (int64_t i = 0; i < work->tiles; i++) {
+        for (int64_t slab = 0; slab < product.slabs; slab++) {
+            prefetch_tile(work, i + TILES_AHEAD, gradient.values, &gradient, column + slab * FL_LINE);
             fl_tile_to_points(&gradient, work->corners[i], column + slab * FL_LINE,
                               work->results + slab * product.b_slab_step + i * FL_LINE, work->result_step);
+        }
+    }
     for (int64_t first = channels.begin; first < channels.end; first += CHUNK) {
         product.rows = FL_MIN(convolution->input.channels - first, CHUNK);
-        wish_for_weights(work, convolution, part->result, column, first);
-        for (int point = 0; point < FL_POINTS; point++) {
-            product.a = chunk_of_patches(work, first - channels.begin) + point * work->patch_step;
-            product.b = work->results + point * work->result_step;
-            product.c = work->weights + point * WEIGHT_STEP;
-            fl_multiply_slabs(&product);
-        }
+        product.a = chunk_of_patches(work, first - channels.begin);
+        multiply_points(work, product, work->result_step, WEIGHT_STEP,
+                        (weight_block){convolution, part->result, column, first});
         for (int64_t slab = 0; slab < product.slabs; slab++)
             fl_points_to_weights(work->weights + slab * product.c_slab_step, WEIGHT_STEP,
                                  product.rows * FL_LINE, adds,
@@ -187,7 +226,7 @@ static void weight_gradient(const fl_gradient_part *part) {
     const fl_convolution *convolution = part->convolution;
     const fl_pictures input = fl_input_pictures(convolution, part->input);
     const fl_pictures size = fl_output_pictures(convolution, NULL);
-    const fl_range tiles = fl_part_range(part->of_pixels, count_tiles(convolution, &size), 1);
+    const fl_range tiles = fl_part_range(part->of_pixels, fl_count_tiles(convolution, &size), 1);
     const fl_share share = fl_share_out(part->of_weights, input.pitch, CHUNK, size.pitch, 8, 6);
     const int64_t step = fl_block_size(tiles.end - tiles.begin, BLOCK_TILES, 1);
     block work;

@@ -19,10 +19,18 @@
 
 enum { FL_TILE = 4, FL_PATCH = 6, FL_POINTS = FL_PATCH * FL_PATCH, FL_TAPS = 9 };
 
+static inline int64_t fl_count_tiles(const fl_convolution *convolution, const fl_pictures *size) {
+    return convolution->rows * fl_divide_up(size->height, FL_TILE) * fl_divide_up(size->width, FL_TILE);
+}
+
 /* A square's corner in a picture, where it need not lie. */
 typedef struct {
     int64_t picture, y, x;
 } fl_corner;
+
+static inline int64_t fl_place(const fl_pictures *pictures, fl_corner corner) {
+    return ((corner.picture * pictures->height + corner.y) * pictures->width + corner.x) * pictures->pitch;
+}
 
 /* B' patch B, for `channels` of the 6x6 patch from `first` on. */
 void fl_patch_to_points(const fl_pictures *source, fl_corner corner, int64_t first, int64_t channels,

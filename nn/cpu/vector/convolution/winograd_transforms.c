@@ -97,14 +97,10 @@ FL_INLINE void transform(line_transform *line, const int in, const int out, squa
     }
 }
 
-static int64_t place(const fl_pictures *pictures, fl_corner corner) {
-    return ((corner.picture * pictures->height + corner.y) * pictures->width + corner.x) * pictures->pitch;
-}
-
 /* A vector of channels of a square of pixels: where they are, or at an edge in `spare`. */
 FL_INLINE square find_square(const fl_pictures *source, fl_corner corner, const int side, int64_t channel,
                              float *spare) {
-    const int64_t at = place(source, corner) + channel, y_step = source->width * source->pitch;
+    const int64_t at = fl_place(source, corner) + channel, y_step = source->width * source->pitch;
     if (corner.y >= 0 && corner.x >= 0 && corner.y + side <= source->height &&
         corner.x + side <= source->width)
         return (square){source->values + at, y_step, source->pitch};
@@ -154,7 +150,7 @@ void fl_points_to_tile(const float *points, int64_t step, const fl_pass_part *pa
                        fl_corner corner, int64_t first) {
     const fl_epilogue epilogue = pass->epilogue;
     const int64_t height = FL_MIN(size->height - corner.y, FL_TILE), width = size->width - corner.x;
-    const int64_t pitch = size->pitch, y_step = size->width * pitch, at = place(size, corner);
+    const int64_t pitch = size->pitch, y_step = size->width * pitch, at = fl_place(size, corner);
     float *result = pass->result;
     _Alignas(fl_vector) float tile[FL_TILE * FL_TILE * FL_LANES];
     for (int64_t i = 0; i < FL_LINE; i += FL_LANES) {
