@@ -1,5 +1,5 @@
 flurry_library(fl_cluster
-  SOURCES memory_store.c oracle.c roles.c scenario.c world.c
+  SOURCES memory_store.c model.c oracle.c roles.c scenario.c world.c
   USES fl_client fl_scheduler_machine fl_server_machine)
 flurry_test(test_cluster SOURCES test_cluster.c USES fl_cluster)
 

@@ -1,35 +1,46 @@
 /* Replays a job from its metrics alone, with no protocol, by the formula of docs/design.md. */
 #include "tests/cluster/world.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-float initial_weight(size_t index) {
-    return (float)(index % 101) / 50 - 1;
-}
-
 /* The update depends on the weights, on the turns that counted and on the state that they left. So a stale
- * model, a wrong place in the data or a state that never counted all show in the result. */
-void pretend_to_train(const scenario *plan, const fl_turn *turn) {
+ * model, a wrong place in the data or a state that never counted all show in the result. It changes the
+ * frozen tensor too, and makes many variances negative. */
+void pretend_to_train(const scenario *plan, const fl_turn *turn, model *trained) {
     uint64_t state = 0;
     if (turn->has_state)
         memcpy(&state, turn->state, sizeof state);
     fl_random random =
         fl_random_stream(state + (uint64_t)turn->turns, "turn", turn->trainer, (uint64_t)turn->round);
-    float shift = (float)fl_random_uniform(&random);
-    for (size_t i = 0; i < MODEL_VALUES; i++)
-        turn->delta[i] = shift * (float)(1 + i % 7) - turn->weights[i] / 3;
+    float drawn = (float)fl_random_uniform(&random);
+    float shift = drawn + trained->values[STEM] / 8 + trained->values[HEAD + 1] / 64;
+    for (size_t i = 0; i < MODEL_VALUES; i++) {
+        if (i >= HEAD && i < MEANS)
+            trained->values[i] += i == HEAD ? 1 : drawn;
+        else
+            trained->values[i] += shift * ((float)(i % 7) - 2) - trained->values[i] / 3;
+    }
+    /* The last counter's changes are too large for a float32 to hold. */
+    for (size_t i = 0; plan->typed && i < COUNTERS; i++)
+        trained->counters[i] += (int64_t)fl_random_below(&random, (uint64_t)1 << (4 + 12 * i)) - 3;
     if ((int)turn->trainer == plan->nan_trainer && turn->round % 2 == 0)
-        turn->delta[fl_random_below(&random, MODEL_VALUES)] = NAN;
+        trained->values[fl_random_below(&random, 2) ? WEIGHT + fl_random_below(&random, HEAD - WEIGHT)
+                                                    : fl_random_below(&random, STEM)] = NAN;
     memcpy(turn->state, &random.state, sizeof state);
 }
 
 typedef struct {
-    float weights[MODEL_VALUES], delta[MODEL_VALUES];
+    model global, trained;
+    float heads[MAX_TRAINERS][MEANS - HEAD];
     int64_t sum[MODEL_VALUES];
+    double counted_changes[COUNTERS];
     uint64_t states[MAX_TRAINERS];
     int64_t turns[MAX_TRAINERS];
     bool exact; /* every cohort's total weight is known */
+    int64_t
+        ties[COUNTERS]; /* rounds in which a counter's mean change was too near a half to say how it rounds */
 } replay;
 
 static json_t *parse_lines(const fl_text *metrics) {
@@ -53,6 +64,47 @@ static double weight_of(const world *self, const json_t *list) {
     return weight;
 }
 
+static void replay_turn(world *self, replay *state, uint32_t id, int64_t round, double total) {
+    state->trained = state->global;
+    if (self->plan.typed)
+        memcpy(state->trained.values + HEAD, state->heads[id], sizeof state->heads[id]);
+    fl_turn turn = {.trainer = id,
+                    .round = round,
+                    .turns = state->turns[id]++,
+                    .state = &state->states[id],
+                    .has_state = true};
+    pretend_to_train(&self->plan, &turn, &state->trained);
+    memcpy(state->heads[id], state->trained.values + HEAD, sizeof state->heads[id]);
+    double scale = self->plan.samples[id] / total * 0x1p40;
+    for (size_t i = 0; i < MODEL_VALUES; i++) {
+        float delta = state->trained.values[i] - state->global.values[i];
+        if (isnan(delta))
+            world_violate(self, "an update with NaN counted in round %d", (int)round);
+        else
+            state->sum[i] += llrint(delta * scale);
+    }
+    for (size_t i = 0; i < COUNTERS; i++)
+        state->counted_changes[i] +=
+            (double)(state->trained.counters[i] - state->global.counters[i]) * self->plan.samples[id];
+}
+
+static void replay_mean(replay *state, bool typed, double counted, double total) {
+    for (size_t i = 0; i < MODEL_VALUES; i++) {
+        float *value = &state->global.values[i];
+        if (!typed || model_is_shared(i))
+            *value = (float)(*value + (double)state->sum[i] * (total / counted * 0x1p-40));
+        if (typed && i < STEM && *value < 0)
+            *value = 0;
+        state->sum[i] = 0;
+    }
+    for (size_t i = 0; i < COUNTERS; i++) {
+        double mean = state->counted_changes[i] / counted;
+        state->global.counters[i] += llrint(mean);
+        state->ties[i] += fabs(mean - floor(mean) - 0.5) < 1e-4;
+        state->counted_changes[i] = 0;
+    }
+}
+
 static void replay_round(world *self, replay *state, const json_t *line, int64_t round) {
     const json_t *trainers = json_object_get(line, "trainers");
     const json_t *dropped = json_object_get(line, "dropped");
@@ -69,43 +121,48 @@ static void replay_round(world *self, replay *state, const json_t *line, int64_t
     if (2 * json_array_size(trainers) <= with_data ||
         json_number_value(json_object_get(line, "samples")) != counted)
         world_violate(self, "round %d has too few updates, or the wrong sample count", (int)round);
-    memset(state->sum, 0, sizeof state->sum);
-    for (size_t i = 0; i < json_array_size(trainers); i++) {
-        uint32_t id = id_of(json_array_get(trainers, i));
-        pretend_to_train(&self->plan, &(fl_turn){.trainer = id,
-                                                 .round = round,
-                                                 .turns = state->turns[id]++,
-                                                 .weights = state->weights,
-                                                 .delta = state->delta,
-                                                 .state = &state->states[id],
-                                                 .has_state = true});
-        double scale = self->plan.samples[id] / total * 0x1p40;
-        for (size_t j = 0; j < MODEL_VALUES; j++) {
-            if (isnan(state->delta[j]))
-                world_violate(self, "an update with NaN counted in round %d", (int)round);
-            else
-                state->sum[j] += llrint(state->delta[j] * scale);
-        }
-    }
-    for (size_t j = 0; j < MODEL_VALUES; j++)
-        state->weights[j] = (float)(state->weights[j] + (double)state->sum[j] * (total / counted * 0x1p-40));
+    for (size_t i = 0; i < json_array_size(trainers); i++)
+        replay_turn(self, state, id_of(json_array_get(trainers, i)), round, total);
+    replay_mean(state, self->plan.typed, counted, total);
     const json_t *scored = json_object_get(json_object_get(line, "test"), "last_weight");
-    if (scored && fabs(json_number_value(scored) - state->weights[MODEL_VALUES - 1]) > 1e-4)
+    if (scored && fabs(json_number_value(scored) - state->global.values[MODEL_VALUES - 1]) > 1e-4)
         world_violate(self, "the model is not the mean of the updates that counted, as scored in round %d",
                       (int)round);
 }
 
-static bool same_bits(const float *a, const float *b) {
-    return a && b && memcmp((const void *)a, (const void *)b, MODEL_VALUES * sizeof(float)) == 0;
+static bool same_bits(const model *a, const model *b) {
+    return a && b && memcmp((const void *)a->values, (const void *)b->values, sizeof a->values) == 0 &&
+           memcmp(a->counters, b->counters, sizeof a->counters) == 0;
 }
 
-static void check_ending(world *self) {
+static void check_model(world *self, const replay *state) {
+    const model *found = self->model;
+    for (size_t i = 0; i < MODEL_VALUES; i++)
+        if (!(fabsf(found->values[i] - state->global.values[i]) <= (state->exact ? 0 : 1e-5F)))
+            world_violate(
+                self, "the model is not the mean of the updates that counted: value %zu is %.9g, not %.9g", i,
+                found->values[i], state->global.values[i]);
+    for (size_t i = 0; i < COUNTERS; i++)
+        if (llabs(found->counters[i] - state->global.counters[i]) > state->ties[i])
+            world_violate(self,
+                          "the model is not the mean of the updates that counted: counter %zu is %" PRId64
+                          ", not %" PRId64,
+                          i, found->counters[i], state->global.counters[i]);
+}
+
+static void check_ending(world *self, replay *state) {
     for (const node *one = self->nodes; one < self->nodes + self->node_count; one++) {
         bool trainer = one->peer.kind == FL_TRAINER;
         if (self->plan.gentle && (!one->exited || (trainer && !one->saved_model)))
             world_violate(self, "%s did not end, or lacks the model", fl_peer_format(one->peer).text);
-        if (one->saved_model && !same_bits(one->saved_model, self->model))
-            world_violate(self, "%s saved another model than the job's", fl_peer_format(one->peer).text);
+        if (!one->saved_model)
+            continue;
+        state->trained = *self->model;
+        if (self->plan.typed)
+            memcpy(state->trained.values + HEAD, state->heads[one->peer.id], sizeof state->heads[0]);
+        if (!same_bits(one->saved_model, &state->trained))
+            world_violate(self, "%s saved another model than the job's with its own private tensors",
+                          fl_peer_format(one->peer).text);
     }
 }
 
@@ -116,17 +173,13 @@ void oracle_check(world *self) {
         world_violate(self, "the job left no model, or not one line for each round");
     } else {
         state->exact = true;
-        for (size_t i = 0; i < MODEL_VALUES; i++)
-            state->weights[i] = initial_weight(i);
+        model_start(&state->global, self->plan.typed);
+        for (size_t id = 0; id < MAX_TRAINERS; id++)
+            memcpy(state->heads[id], state->global.values + HEAD, sizeof state->heads[id]);
         for (size_t i = 0; i < json_array_size(lines); i++)
             replay_round(self, state, json_array_get(lines, i), (int64_t)i + 1);
-        for (size_t i = 0; i < MODEL_VALUES; i++)
-            if (!(fabsf(self->model[i] - state->weights[i]) <= (state->exact ? 0 : 1e-5F)))
-                world_violate(
-                    self,
-                    "the model is not the mean of the updates that counted: value %zu is %.9g, not %.9g", i,
-                    self->model[i], state->weights[i]);
-        check_ending(self);
+        check_model(self, state);
+        check_ending(self, state);
     }
     json_decref(lines);
     free(state);

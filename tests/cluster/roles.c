@@ -21,42 +21,52 @@ static node *learner_node(fl_learner *learner) {
 
 static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error) {
     (void)error;
-    pretend_to_train(&learner_node(learner)->home->plan, turn);
+    model trained;
+    fl_weights weights = fl_turn_weights(turn);
+    model_get(&trained, &weights);
+    pretend_to_train(&learner_node(learner)->home->plan, turn, &trained);
+    model_put(&trained, turn);
     fl_metrics_add(turn->metrics, "loss", turn->trainer, 1);
     return FL_OK;
 }
 
 static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *error) {
-    (void)learner, (void)error;
-    fl_metrics_add(turn->metrics, "last_weight", turn->weights[MODEL_VALUES - 1], 1);
+    (void)error;
+    world *home = learner_node(learner)->home;
+    model scored;
+    fl_weights weights = fl_turn_weights(turn);
+    model_get(&scored, &weights);
+    if (home->plan.typed && !atomic_load(turn->cancelled) && scored.values[HEAD] != (float)turn->turns)
+        world_violate(home, "trainer %u scored round %" PRId64 " with the private tensors of another turn",
+                      turn->trainer, turn->round);
+    fl_metrics_add(turn->metrics, "last_weight", scored.values[MODEL_VALUES - 1], 1);
     return FL_OK;
 }
 
-static fl_status keep_model(world *home, float **kept, const float *weights, fl_error *error) {
+static fl_status keep_model(world *home, model **kept, const fl_weights *weights, fl_error *error) {
     if (!*kept && take_write(&home->writes_left))
-        *kept = malloc(MODEL_VALUES * sizeof(float));
+        *kept = malloc(sizeof **kept);
     if (!*kept)
         return FL_FAIL(error, "cannot write the model");
-    memcpy(*kept, weights, MODEL_VALUES * sizeof(float));
+    model_get(*kept, weights);
     return FL_OK;
 }
 
 static fl_status save_model(void *context, int64_t round, const fl_weights *weights, fl_error *error) {
     (void)round;
     node *self = context;
-    return keep_model(self->home, &self->saved_model, weights->shared, error);
+    return keep_model(self->home, &self->saved_model, weights, error);
 }
 
 static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {
     (void)round;
     world *self = (world *)results;
-    return keep_model(self, &self->model, weights, error);
+    return keep_model(self, &self->model, &(fl_weights){&self->job.parts, weights, NULL}, error);
 }
 
 static fl_status load_initial(void *context, fl_range slice, float *weights, fl_error *error) {
-    (void)context, (void)error;
-    for (int64_t i = 0; i < slice.size; i++)
-        weights[i] = initial_weight((size_t)(slice.begin + i));
+    (void)error;
+    memcpy(weights, ((world *)context)->initial + slice.begin, (size_t)slice.size * sizeof(float));
     return FL_OK;
 }
 
@@ -134,9 +144,7 @@ static void make_job(world *self) {
     require(fl_recipe_resolve(&job->recipe, false, &error), &error);
     if (plan->one_credit) /* less than a recipe can ask for, since the model is so small */
         job->recipe.federation.transfer_memory = 0;
-    require(fl_layout_add(&job->layout, "weight", 1, &(int64_t){MODEL_VALUES - 10}, &error), &error);
-    require(fl_layout_add(&job->layout, "bias", 1, &(int64_t){10}, &error), &error);
-    require(fl_parts_divide(&job->parts, &job->layout, &error), &error);
+    require(model_describe(job, plan->typed, &self->initial, &error), &error);
     require(fl_journal_open(":memory:", job->id, 1, &self->journal, &error), &error);
 }
 
@@ -174,7 +182,8 @@ void roles_start(node *self) {
                                        .chunk_values = FL_BLOCK_VALUES,
                                        .stores = self->stores,
                                        .store_count = 1,
-                                       .load_initial = load_initial};
+                                       .load_initial = load_initial,
+                                       .context = home};
         require(fl_server_new(&settings, &self->machine, &error), &error);
     } else {
         fl_client_settings settings = {.job = &home->job,

@@ -280,5 +280,6 @@ void world_free(world *self) {
     fl_journal_close(self->journal);
     fl_job_free(&self->job);
     fl_text_free(&self->metrics);
+    free(self->initial);
     free(self->model);
 }

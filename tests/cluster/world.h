@@ -6,14 +6,13 @@
 #include "base/random.h"
 #include "scheduler/scheduler.h"
 #include "tests/cluster/memory_store.h"
-#include "trainer/client/learner.h"
+#include "tests/cluster/model.h"
 
 enum {
     MAX_SERVERS = 3,
     MAX_TRAINERS = 6,
     MAX_NODES = 1 + MAX_SERVERS + MAX_TRAINERS,
     MAX_FAULTS = 8,
-    MODEL_VALUES = 3 * FL_BLOCK_VALUES + 37,
     EVERY_NODE = -1
 };
 
@@ -30,6 +29,7 @@ typedef struct {
     int servers, trainers, per_round, rounds;
     uint32_t samples[MAX_TRAINERS];
     int nan_trainer; /* sends NaN in even rounds; or -1 */
+    bool typed;      /* the model has statistics, counters, and frozen and private tensors */
     bool one_credit; /* the servers have room for one transfer at a time */
     bool gentle;     /* every fault is shorter than peer_timeout, so none may change the result */
     double loss, duplication, delay, step_seconds, disk_seconds;
@@ -54,7 +54,7 @@ typedef struct {
     memory_store disk;
     fl_store *stores[1];
     fl_learner learner;
-    float *saved_model;
+    model *saved_model;
 } node;
 
 typedef struct pending_event pending_event;
@@ -70,10 +70,11 @@ struct world {
     node nodes[MAX_NODES];
     int node_count;
     fl_job job;
+    float *initial; /* the shared vector that servers start from */
     fl_journal *journal;
 
     fl_text metrics;
-    float *model;
+    model *model;
     bool corrupted, redrawn;
     fl_error violation; /* the first; empty if there is none */
 };
@@ -96,8 +97,7 @@ void roles_check_disk(node *self);
 void roles_corrupt_newest_checkpoint(node *self);
 
 /* oracle.c: what trainers compute, and what the job must therefore give. */
-float initial_weight(size_t index);
-void pretend_to_train(const scenario *plan, const fl_turn *turn);
+void pretend_to_train(const scenario *plan, const fl_turn *turn, model *trained);
 void oracle_check(world *self);
 void oracle_compare(world *self, const world *undisturbed);
 
