@@ -16,7 +16,23 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from support import ROOT
 
 CHUNK = 64 * 4096
+COUNTER_BASE = 1 << 20
 TRAIN, FINISH = 1, 3
+
+
+def shared_places(tensors):
+    """Each shared tensor's slice of the vector that travels, by docs/tensors.md, and that vector's size."""
+
+    def is_variance(tensor):
+        return tensor["kind"] == "statistic" and tensor["name"].endswith("running_var")
+
+    places, size = {}, 0
+    for kind, width in (("parameter", 1), ("statistic", 1), ("counter", 2)):
+        for tensor in sorted((tensor for tensor in tensors if tensor["kind"] == kind), key=is_variance):
+            begin = size + size % width
+            size = begin + width * int(np.prod(tensor["shape"]))
+            places[tensor["name"]] = slice(begin, size)
+    return places, size
 
 
 @functools.cache
@@ -43,7 +59,7 @@ class Rogue:
         folder = job.config / f"trainer{trainer}"
         self.role = json.loads((folder / "role.json").read_text())
         self.secret = bytes.fromhex(json.loads((folder / "secret.key").read_text())["secret"]["curve"])
-        self.size = sum(int(np.prod(tensor["shape"])) for tensor in self.role["tensors"])
+        self.places, self.size = shared_places(self.role["tensors"])
         self.state = {"id": trainer, "servers": 1, "samples": samples, "heartbeat": True}
         self.envelope = {"protocol": 1, "job": bytes.fromhex(self.role["job"]), "incarnation": time.time_ns()}
         self.sequence = 0
@@ -111,6 +127,15 @@ class Rogue:
         self.await_credit()
         for index, start in enumerate(range(0, len(delta), CHUNK)):
             self.push(delta[start : start + CHUNK], index)
+
+    def encode_changes(self, changes):
+        """An update from each shared tensor's change, in which a counter's are integers."""
+        delta = np.zeros(self.size, np.float32)
+        for name, place in self.places.items():
+            change = np.ravel(changes[name])
+            whole = change.dtype.kind == "i"
+            delta[place] = np.stack(np.divmod(change, COUNTER_BASE)[::-1], 1).ravel() if whole else change
+        return delta
 
     def leave_at_the_end(self):
         self.listen(lambda message: message.trainer_order.task == FINISH or message.trainer_order.terms.leave)

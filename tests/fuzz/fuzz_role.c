@@ -9,7 +9,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fl_role role = {.state_lock = -1};
     if (fl_json_parse((const char *)data, size, "input", &description, &error) == FL_OK &&
         fl_role_describe(&role, description, "input", &error) == FL_OK)
-        fuzz_require(role.job.layout.size > 0 && role.job.layout.size <= FL_MAX_VALUES);
+        fuzz_require(role.job.parts.size > 0 && role.job.parts.size <= FL_MAX_VALUES &&
+                     fl_parts_tensor_at(&role.job.parts, role.job.parts.size) != NULL);
     json_decref(description);
 
     fuzz_file("metrics.jsonl", (const uint8_t *)"{}", 2);

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const fl_layout *layout = fl_safetensors_layout(file);
     if (layout->size <= (int64_t)FL_COUNT(values) &&
         fl_safetensors_read(file, layout, values, &error) == FL_OK)
-        fuzz_require((size_t)layout->size * sizeof *values <= size);
+        fuzz_require((size_t)layout->size * sizeof(uint16_t) <= size);
     fl_safetensors_close(file);
     return 0;
 }

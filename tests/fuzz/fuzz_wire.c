@@ -11,6 +11,7 @@ static const scenario plan = {.servers = 1,
                               .rounds = 2,
                               .samples = {5, 6, 7},
                               .nan_trainer = -1,
+                              .typed = true,
                               .delay = 0.001,
                               .step_seconds = 0.01,
                               .disk_seconds = 0.001};

@@ -88,7 +88,24 @@ static fl_status build_model(fl_job *job, const fl_data_shape *shape, fl_graph *
                            error);
 }
 
+/* Defaults that suit only pretrained weights give way, in the recipe itself, so that every site builds alike.
+ */
+static fl_status prefer_scratch_options(fl_recipe *recipe, fl_start *start, fl_error *error) {
+    size_t count = 0;
+    const fl_model_option *options = fl_model_scratch_options(recipe->model.name, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!json_object_get(recipe->model.options, options[i].name) &&
+            json_object_set_new(recipe->model.options, options[i].name,
+                                json_integer((json_int_t)options[i].value)) != 0)
+            return FL_NO_MEMORY(error);
+    if (start)
+        start->from_scratch = count > 0;
+    return FL_OK;
+}
+
 static fl_status plan_built_in(fl_job *job, bool simulated, fl_start *start, fl_error *error) {
+    if (!job->recipe.model.weights)
+        FL_TRY(prefer_scratch_options(&job->recipe, start, error));
     fl_data_shape shape;
     fl_graph *graph = NULL;
     fl_status status = fl_job_plan_data(job, simulated, &shape, error);

@@ -18,9 +18,8 @@ static fl_status allocate(float **values, int64_t count, fl_error *error) {
     return *values ? FL_OK : FL_FAIL(error, "out of memory for a model of %" PRId64 " values", count);
 }
 
-/* An attention mask holds infinity, which does no harm in a tensor that is never averaged. */
 static fl_status check_values(const fl_weights_file *weights, const fl_tensor *stored, const void *values,
-                              fl_dtype dtype, bool may_be_infinite, fl_error *error) {
+                              fl_dtype dtype, fl_error *error) {
     enum { STRETCH = 1024 };
     bool variance = fl_tensor_is_variance(stored);
     for (size_t at = 0; fl_dtype_is_float(dtype) && at < (size_t)stored->size; at += STRETCH) {
@@ -28,11 +27,9 @@ static fl_status check_values(const fl_weights_file *weights, const fl_tensor *s
         size_t count = FL_MIN(STRETCH, (size_t)stored->size - at);
         fl_floats_decode(floats, dtype, (const char *)values + at * fl_dtype_size(dtype), count);
         for (size_t i = 0; i < count; i++) {
-            if (isnan(floats[i]) || (isinf(floats[i]) && !may_be_infinite))
-                return FL_REJECT(error, "%s: %s holds NaN or infinity%s", weights->path.text, stored->name,
-                                 isinf(floats[i]) && !weights->sources
-                                     ? "; if it is a constant, list it in model.frozen"
-                                     : "");
+            /* An attention mask holds infinity, which does no harm in a tensor that is never averaged. */
+            if (isnan(floats[i]) || (isinf(floats[i]) && fl_tensor_is_shared(stored)))
+                return FL_REJECT(error, "%s: %s holds NaN or infinity", weights->path.text, stored->name);
             if (variance && floats[i] < 0)
                 return FL_REJECT(error, "%s: %s holds a negative variance, %g", weights->path.text,
                                  stored->name, floats[i]);
@@ -66,7 +63,7 @@ static fl_status overlay_file(fl_job *job, fl_weights_file *weights, float *whol
         if (!weights->sources[i])
             continue;
         FL_TRY(fl_safetensors_read_floats(weights->file, weights->sources[i], values, error));
-        FL_TRY(check_values(weights, weights->sources[i], values, FL_F32, false, error));
+        FL_TRY(check_values(weights, weights->sources[i], values, FL_F32, error));
     }
     return fl_job_add_digest(job, "model.weights", whole, (size_t)job->layout.size * sizeof(float), error);
 }
@@ -118,8 +115,9 @@ static fl_status take_tensor(fl_job *job, size_t index, fl_start *start, fl_erro
         return FL_NO_MEMORY(error);
     fl_status status = fl_safetensors_read_bytes(start->weights.file, tensor, values, error);
     if (status == FL_OK)
-        status =
-            check_values(&start->weights, tensor, values, tensor->dtype, !fl_tensor_is_shared(tensor), error);
+        status = check_values(&start->weights, tensor, values, tensor->dtype, error);
+    if (status == FL_INVALID && fl_ends_with(error->message, "infinity") && fl_tensor_is_shared(tensor))
+        fl_error_set(error, "%s; a mask of infinities belongs in model.frozen", error->message);
     if (status == FL_OK)
         fl_parts_start(&job->parts, index, values, start->shared);
     free(values);

@@ -9,7 +9,7 @@
 typedef struct {
     float *shared; /* the vector that the servers start from; the job holds the rest */
     fl_weights_file weights;
-    bool from_scratch; /* the model's options were changed, since it has no weights to rely on */
+    bool from_scratch; /* the model is meant to start from pretrained weights, and has none */
 } fl_start;
 
 /* Each sets the job's layout and parts: from a built-in model's graph, or from model.weights. With `start`,
