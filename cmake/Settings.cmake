@@ -1,6 +1,5 @@
 # Compiler settings that every folder shares.
 include(GNUInstallDirs)
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 if(NOT CMAKE_BUILD_TYPE)

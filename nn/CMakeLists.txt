@@ -59,3 +59,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     target_compile_definitions(fl_nn PRIVATE FL_HAVE_ONEDNN)
   endif()
 endif()
+
+add_subdirectory(self_test)

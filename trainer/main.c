@@ -5,6 +5,7 @@
 #include "net/host.h"
 #include "net/loop.h"
 #include "net/status.h"
+#include "self_test.h"
 #include "trainer/client/client.h"
 #include "trainer/learner/native.h"
 
@@ -37,7 +38,8 @@ static const fl_option option_table[] = {
 static const fl_command command = {
     .name = "fl_trainer",
     .operands = "ID",
-    .summary = "Trains a job's model on this site's data. Only updates and summed metrics leave the site.",
+    .summary = "Trains a job's model on this site's data. Only updates and summed metrics leave the site.\n"
+               "With no ID, fl_trainer --self-test checks a device; it has its own --help.",
     .example = "fl_trainer 2 --config trainer2 --data /data/digits",
     .min_operands = 1,
     .max_operands = 1,
@@ -157,6 +159,8 @@ int main(int argc, char **argv) {
     options given = {0};
     fl_arguments arguments;
     fl_error error;
+    if (fl_self_test_is_asked(argc, argv))
+        return fl_log_exit(fl_self_test_command(argc, argv, &error), &error);
     fl_status status = fl_command_parse(&command, argc, argv, &given, &arguments, &error);
     if (status == FL_OK && !arguments.answered) {
         process self = {0};
