@@ -13,7 +13,7 @@ flurry_library(fl_nn
     models/blocks.c models/gru4rec.c
     models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c
-    cpu/activation.c cpu/buffers.c cpu/plan.c cpu/scores.c cpu/team.c
+    cpu/activation.c cpu/buffers.c cpu/plan.c cpu/scores.c cpu/support.c cpu/team.c
     cpu/vector/convolution/reference.c
     cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/max_pool.c cpu/plain/relu.c
     cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/gru.c cpu/plain/scores.c
@@ -28,6 +28,8 @@ function(flurry_cpu_path name)
   foreach(file convolutions direct direct_gradient layout product winograd winograd_transforms)
     list(APPEND sources convolution/${file}.c)
   endforeach()
+  list(APPEND sources pixels/add.c pixels/convolution.c pixels/max_pool.c pixels/normalisation.c
+                      pixels/patches.c pixels/roi_align.c)
   list(TRANSFORM sources PREPEND cpu/vector/)
   string(TOUPPER ${name} upper)
   add_library(fl_nn_${name} OBJECT ${sources})

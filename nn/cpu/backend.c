@@ -140,6 +140,7 @@ static fl_status apply_update(fl_engine *engine, const fl_update *update, fl_err
 static fl_status backward(fl_engine *engine, const fl_update *update, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
     engine->fused_update = update;
+    engine->gradient_scale = 1;
     for (size_t i = 0; i < engine->graph->layout.count; i++)
         engine->parameters[i].gradient_begun = false;
     for (size_t i = engine->operation_count; i-- > 0;) {
@@ -158,7 +159,7 @@ static fl_status clip(fl_engine *engine, double max_norm, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
     const double scale = max_norm / (fl_gradient_norm(engine) + 1e-6);
     if (!(scale >= 1))
-        fl_gradient_scale(engine, (float)scale);
+        engine->gradient_scale = (float)scale;
     return finish(engine, mode, error);
 }
 

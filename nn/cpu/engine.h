@@ -55,9 +55,10 @@ typedef struct {
      * second, if there is one, serves the other graphs of images or scenes, with channels last. */
     const fl_operation_type *const *chain_operations, *const *pixel_operations;
 
-    /* Updates `count` weights from `offset` on, given their gradient. Both are multiples of FL_LINE. */
+    /* Updates `count` weights from `offset` on, given their gradient and its factor. Both numbers are
+     * multiples of FL_LINE. */
     void (*update)(const fl_update *update, fl_parameter *parameter, int64_t offset, const float *gradient,
-                   int64_t count);
+                   float scale, int64_t count);
     double (*sum_squares)(const float *values, int64_t count);
 } fl_cpu_path;
 
@@ -84,6 +85,7 @@ struct fl_engine {
     int64_t batch;                          /* the rows of the current operation */
     const fl_update *fused_update;          /* during a fused backward pass */
     fl_level_outputs levels[FL_MAX_LEVELS]; /* where a detector's first stage leaves its results */
+    float gradient_scale;                   /* what clipping leaves for the update to multiply by */
     fl_totals totals;
     bool failed; /* an operation's library reported the error below */
     fl_error error;
@@ -98,7 +100,9 @@ fl_status fl_cpu_path_choose(const char *name, const fl_cpu_path **path, fl_erro
 /* Chooses the operations, and reserves all memory. */
 fl_status fl_engine_plan(fl_engine *engine, fl_error *error);
 
-/* The last step of that: gives the planned operations' activations their buffers. */
+/* Two steps of that. The first sets each activation's `support`, before the operations plan. The second gives
+ * the activations their buffers, afterwards. */
+void fl_engine_find_supports(fl_engine *engine);
 void fl_engine_reserve_activations(fl_engine *engine);
 
 /* These end a graph or a stage, and have no output of their own. */

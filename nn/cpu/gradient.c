@@ -32,17 +32,6 @@ static void sweep_part(void *context, fl_part part) {
     }
 }
 
-static void sweep_in_parallel(fl_engine *engine, sweep job) {
-    job.path = engine->path;
-    for (size_t i = 0; i < engine->graph->layout.count; i++) {
-        const fl_parameter *parameter = job.parameter = &engine->parameters[i];
-        const int64_t size =
-            parameter->sparse ? parameter->touched.count * parameter->packing.span : parameter->size;
-        if (parameter->trains && parameter->gradient && size > 0)
-            fl_team_run(engine->team, fl_team_parts(engine->team, size, SWEEP_COST), sweep_part, &job);
-    }
-}
-
 static void add_squares(sweep *job, int64_t offset, int64_t count) {
     job->squares += job->path->sum_squares(job->parameter->gradient + offset, count);
 }
@@ -57,21 +46,31 @@ double fl_gradient_norm(const fl_engine *engine) {
     return sqrt(job.squares);
 }
 
-static void scale_values(sweep *job, int64_t offset, int64_t count) {
-    float *gradient = job->parameter->gradient + offset;
-    const float scale = job->scale;
-    for (int64_t i = 0; i < count; i++)
-        gradient[i] *= scale;
-}
-
-void fl_gradient_scale(fl_engine *engine, float scale) {
-    sweep_in_parallel(engine, (sweep){.visit = scale_values, .scale = scale});
-}
-
 static void update_values(sweep *job, int64_t offset, int64_t count) {
-    job->path->update(job->update, job->parameter, offset, job->parameter->gradient + offset, count);
+    job->path->update(job->update, job->parameter, offset, job->parameter->gradient + offset, job->scale,
+                      count);
+}
+
+static void apply(fl_engine *engine, fl_parameter *parameter, const fl_update *update) {
+    sweep job = {.visit = update_values,
+                 .path = engine->path,
+                 .parameter = parameter,
+                 .update = update,
+                 .scale = engine->gradient_scale};
+    const int64_t size =
+        parameter->sparse ? parameter->touched.count * parameter->packing.span : parameter->size;
+    if (size > 0)
+        fl_team_run(engine->team, fl_team_parts(engine->team, size, SWEEP_COST), sweep_part, &job);
 }
 
 void fl_gradient_apply(fl_engine *engine, const fl_update *update) {
-    sweep_in_parallel(engine, (sweep){.visit = update_values, .update = update});
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        if (engine->parameters[i].trains && engine->parameters[i].gradient)
+            apply(engine, &engine->parameters[i], update);
+}
+
+void fl_gradient_apply_now(fl_engine *engine, const fl_parameter *parameter, float *gradient) {
+    fl_parameter whole = *parameter;
+    whole.gradient = gradient;
+    apply(engine, &whole, engine->fused_update);
 }

@@ -1,12 +1,14 @@
-/* Passes over the stored gradients of all that trains. Of a sparse parameter they visit only the touched
- * rows. */
+/* Passes over the gradients of parameters. Of a sparse one they visit only the touched rows. */
 #ifndef FL_NN_CPU_GRADIENT_H
 #define FL_NN_CPU_GRADIENT_H
 
 #include "nn/cpu/engine.h"
 
+/* These cover every stored gradient. The update takes them times the engine's `gradient_scale`. */
 double fl_gradient_norm(const fl_engine *engine);
-void fl_gradient_scale(fl_engine *engine, float scale);
 void fl_gradient_apply(fl_engine *engine, const fl_update *update);
+
+/* Applies the engine's `fused_update` to a parameter whose gradient is not stored. */
+void fl_gradient_apply_now(fl_engine *engine, const fl_parameter *parameter, float *gradient);
 
 #endif

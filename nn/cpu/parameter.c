@@ -8,9 +8,8 @@ static void copy_row(const fl_packing *packing, char *to, const char *from, bool
         memcpy(to, from, fl_float_bytes(packing->channels));
         return;
     }
-    const int64_t taps = packing->kernel * packing->kernel;
-    const size_t to_step = fl_float_bytes(to_packed ? 1 : taps);
-    const size_t from_step = fl_float_bytes(to_packed ? taps : 1);
+    const size_t to_step = fl_float_bytes(to_packed ? 1 : packing->taps);
+    const size_t from_step = fl_float_bytes(to_packed ? packing->taps : 1);
     for (int64_t y = 0; y < packing->kernel; y++) {
         for (int64_t x = 0; x < packing->kernel; x++) {
             const int64_t plain = y * packing->kernel + x, packed = y * packing->span + x * packing->channels;
@@ -23,35 +22,73 @@ static void copy_row(const fl_packing *packing, char *to, const char *from, bool
 }
 
 static size_t plain_row_offset(const fl_parameter *parameter, int64_t row) {
-    const fl_packing *packing = &parameter->packing;
-    const int64_t row_size = packing->channels * packing->kernel * packing->kernel;
-    return fl_float_bytes(parameter->tensor->offset + row * row_size);
+    return fl_float_bytes(parameter->tensor->offset +
+                          row * parameter->packing.channels * parameter->packing.taps);
 }
 
-void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *values) {
-    if (!parameter->planes[plane])
-        return;
+/* Copies the rows of one slab between PyTorch's order and the packed one. */
+static inline void copy_slab(const fl_packing *packing, int64_t rows, char *to, const char *from,
+                             bool to_packed) {
+    const size_t row_bytes = fl_float_bytes(packing->channels * packing->taps);
+    const size_t to_step = to_packed ? sizeof(float) : row_bytes,
+                 from_step = to_packed ? row_bytes : sizeof(float);
+    for (int64_t channel = 0, plain = 0; channel < packing->channels; channel++) {
+        for (int64_t tap = 0; tap < packing->taps; tap++, plain++) {
+            const int64_t packed = (tap * packing->span + channel) * FL_LINE;
+            char *target = to + fl_float_bytes(to_packed ? packed : plain);
+            const char *source = from + fl_float_bytes(to_packed ? plain : packed);
+            for (size_t row = 0; row < (size_t)rows; row++)
+                memcpy(target + row * to_step, source + row * from_step, sizeof(float));
+        }
+    }
+}
+
+static void write_slabs(const fl_parameter *parameter, float *packed, const char *values) {
+    const fl_packing packing = parameter->packing;
+    const int64_t size = packing.taps * packing.span * FL_LINE;
+    for (int64_t row = 0; row < packing.rows; row += FL_LINE, packed += size) {
+        memset(packed, 0, fl_float_bytes(size));
+        if (values)
+            copy_slab(&packing, FL_MIN(packing.rows - row, FL_LINE), (char *)packed,
+                      values + plain_row_offset(parameter, row), true);
+    }
+}
+
+static void read_slabs(const fl_parameter *parameter, const float *packed, char *values) {
+    const fl_packing packing = parameter->packing;
+    for (int64_t row = 0; row < packing.rows; row += FL_LINE, packed += packing.taps * packing.span * FL_LINE)
+        copy_slab(&packing, FL_MIN(packing.rows - row, FL_LINE), values + plain_row_offset(parameter, row),
+                  (const char *)packed, false);
+}
+
+static void write_rows(const fl_parameter *parameter, float *packed, const char *values) {
     const fl_packing *packing = &parameter->packing;
-    float *packed = parameter->planes[plane], *end = packed + parameter->size;
+    const float *end = packed + parameter->size;
     const int64_t used = packing->kernel * packing->channels;
     for (int64_t row = 0; values && row < packing->rows; row++) {
-        copy_row(packing, (char *)packed, (const char *)values + plain_row_offset(parameter, row), true);
+        copy_row(packing, (char *)packed, values + plain_row_offset(parameter, row), true);
         for (int64_t y = 0; y < packing->kernel; y++, packed += packing->span)
             memset(packed + used, 0, fl_float_bytes(packing->span - used));
     }
     memset(packed, 0, fl_float_bytes(end - packed));
 }
 
-void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *values) {
-    if (!parameter->planes[plane]) {
-        memset((char *)values + plain_row_offset(parameter, 0), 0, fl_float_bytes(parameter->tensor->size));
-        return;
-    }
+static void read_rows(const fl_parameter *parameter, const float *packed, char *values) {
     const fl_packing *packing = &parameter->packing;
-    for (int64_t row = 0; row < packing->rows; row++) {
-        const float *packed = parameter->planes[plane] + row * packing->kernel * packing->span;
-        copy_row(packing, (char *)values + plain_row_offset(parameter, row), (const char *)packed, false);
-    }
+    for (int64_t row = 0; row < packing->rows; row++, packed += packing->kernel * packing->span)
+        copy_row(packing, values + plain_row_offset(parameter, row), (const char *)packed, false);
+}
+
+void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *values) {
+    if (parameter->planes[plane])
+        (parameter->packing.kernel ? write_rows : write_slabs)(parameter, parameter->planes[plane], values);
+}
+
+void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *values) {
+    if (parameter->planes[plane])
+        (parameter->packing.kernel ? read_rows : read_slabs)(parameter, parameter->planes[plane], values);
+    else
+        memset((char *)values + plain_row_offset(parameter, 0), 0, fl_float_bytes(parameter->tensor->size));
 }
 
 void fl_parameter_touch(fl_parameter *table, int32_t row) {

@@ -5,18 +5,26 @@
 #include "nn/backend.h"
 #include "nn/cpu/memory.h"
 
-/* PyTorch's rows x channels x kernel x kernel is kept as rows x kernel x span, where a span holds kernel x
- * channels values and then zeros. With a kernel of 1 that is PyTorch's order, with padded rows. */
+/* How PyTorch's rows x channels x taps is kept. What is left over holds zeros. */
 typedef struct {
-    int64_t rows, channels, kernel, span;
+    int64_t rows, channels, taps, span;
+    int64_t kernel; /* 0 in slabs */
 } fl_packing;
 
+/* As rows x kernel x span, where a span holds kernel x channels values. With a kernel of 1 that is PyTorch's
+ * order, with padded rows. */
 static inline fl_packing fl_packing_by_rows(int64_t rows, int64_t channels, int64_t kernel, int64_t span) {
-    return (fl_packing){rows, channels, kernel, span};
+    return (fl_packing){rows, channels, kernel * kernel, span, kernel};
+}
+
+/* As in convolution.h: slabs x taps x span x FL_LINE rows, where a span holds the channels. */
+static inline fl_packing fl_packing_by_slabs(int64_t rows, int64_t channels, int64_t taps, int64_t span) {
+    return (fl_packing){rows, channels, taps, span, 0};
 }
 
 static inline int64_t fl_packing_size(fl_packing packing) {
-    return fl_round_up(packing.rows * packing.kernel * packing.span, FL_LINE);
+    return packing.kernel ? fl_round_up(packing.rows * packing.kernel * packing.span, FL_LINE)
+                          : fl_round_up(packing.rows, FL_LINE) * packing.taps * packing.span;
 }
 
 /* The rows of a table that the current step has touched. */

@@ -83,11 +83,19 @@ static void describe_parameters(fl_engine *engine) {
     }
 }
 
+/* An input that only convolutions read needs no padding, which would be most of a colour picture. */
+static int64_t choose_pitch(const fl_graph *graph, size_t index) {
+    bool padded = index > 0;
+    for (size_t i = 1; !padded && i < graph->count; i++)
+        padded = reads(&graph->nodes[i], 0) && graph->nodes[i].layer.kind != FL_LAYER_CONVOLUTION;
+    return fl_round_up(graph->nodes[index].shape.channels, padded ? FL_LINE : 1);
+}
+
 static void describe_activation(fl_engine *engine, size_t index) {
     const fl_node *node = &engine->graph->nodes[index];
     fl_activation *activation = &engine->activations[index];
     const int64_t rows = node->per_region ? engine->settings.max_regions : engine->settings.max_batch;
-    activation->pitch = engine->channels_last ? fl_round_up(node->shape.channels, FL_LINE) : 0;
+    activation->pitch = engine->channels_last ? choose_pitch(engine->graph, index) : 0;
     fl_activation_resize(activation, (fl_extent){rows, node->shape});
     for (size_t i = 0; i < node->input_count; i++)
         activation->needs_gradient |= engine->activations[node->inputs[i]].needs_gradient;
@@ -161,6 +169,7 @@ fl_status fl_engine_plan(fl_engine *engine, fl_error *error) {
     for (size_t i = 0; i < graph->count; i++)
         describe_activation(engine, i);
     FL_TRY(choose_operations(engine, types, error));
+    fl_engine_find_supports(engine);
     for (size_t i = 0; i < engine->operation_count; i++)
         FL_TRY(engine->operations[i].type->plan(&engine->operations[i], error));
     fl_engine_reserve_activations(engine);

@@ -22,11 +22,11 @@ void fl_plain_begin_gradients(fl_operation *operation) {
 }
 
 static void update_weights(const fl_update *update, fl_parameter *parameter, int64_t offset,
-                           const float *gradient, int64_t count) {
+                           const float *gradient, float scale, int64_t count) {
     float *weights = parameter->planes[FL_WEIGHTS];
     float *first = parameter->planes[FL_FIRST_MOMENT], *second = parameter->planes[FL_SECOND_MOMENT];
     for (int64_t i = offset; i < offset + count; i++) {
-        float step = gradient[i - offset] + update->weight_decay * weights[i];
+        float step = gradient[i - offset] * scale + update->weight_decay * weights[i];
         if (update->rule == FL_RULE_MOMENTUM) {
             first[i] = update->beta1 * first[i] + step;
             step = first[i];

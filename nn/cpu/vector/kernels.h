@@ -84,6 +84,6 @@ static inline void fl_add_floats(float *total, const float *values, int64_t coun
 
 /* The `update` of fl_cpu_path. */
 void fl_update_weights(const fl_update *update, fl_parameter *parameter, int64_t offset,
-                       const float *gradient, int64_t count);
+                       const float *gradient, float scale, int64_t count);
 
 #endif

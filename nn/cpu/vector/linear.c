@@ -153,7 +153,7 @@ static void finish_block(const fl_operation *operation, fl_range panel, int64_t 
         fl_multiply(&product);
         for (int64_t i = 0; i < product.rows; i++)
             fl_update_weights(update, operation->weight, self->row_offsets[panel.begin + i] + column,
-                              gradient + offsets[i], columns);
+                              gradient + offsets[i], 1, columns);
     }
 }
 

@@ -1,6 +1,6 @@
 /* The path's table, and its passes over whole parameters. */
 #include "nn/cpu/onednn/onednn.h"
-#include "nn/cpu/vector/kernels.h"
+#include "nn/cpu/vector/pixels/pixels.h"
 
 #define QUOTE(word) #word
 #define EXPAND_AND_QUOTE(word) QUOTE(word)
@@ -9,13 +9,13 @@
 enum { NORM_BLOCK = 4096 };
 
 FL_INLINE void update_by_rule(const fl_update update, const fl_rule rule, fl_parameter *parameter,
-                              int64_t offset, const float *gradient, int64_t count) {
+                              int64_t offset, const float *gradient, float scale, int64_t count) {
     float *weights = parameter->planes[FL_WEIGHTS];
     float *first = parameter->planes[FL_FIRST_MOMENT], *second = parameter->planes[FL_SECOND_MOMENT];
     const fl_vector descent = fl_splat(-fl_parameter_rate(parameter, &update));
     for (int64_t i = offset; i < offset + count; i += FL_LANES, gradient += FL_LANES) {
         const fl_vector weight = fl_load(weights + i);
-        fl_vector step = fl_fma(fl_splat(update.weight_decay), weight, fl_load(gradient));
+        fl_vector step = fl_fma(fl_splat(update.weight_decay), weight, fl_load(gradient) * scale);
         if (rule == FL_RULE_MOMENTUM) {
             step = fl_fma(fl_splat(update.beta1), fl_load(first + i), step);
             fl_store(first + i, step);
@@ -36,15 +36,15 @@ FL_INLINE void update_by_rule(const fl_update update, const fl_rule rule, fl_par
 }
 
 void fl_update_weights(const fl_update *update, fl_parameter *parameter, int64_t offset,
-                       const float *gradient, int64_t count) {
+                       const float *gradient, float scale, int64_t count) {
     if (update->rule == FL_RULE_SGD)
-        update_by_rule(*update, FL_RULE_SGD, parameter, offset, gradient, count);
+        update_by_rule(*update, FL_RULE_SGD, parameter, offset, gradient, scale, count);
     else if (update->rule == FL_RULE_MOMENTUM)
-        update_by_rule(*update, FL_RULE_MOMENTUM, parameter, offset, gradient, count);
+        update_by_rule(*update, FL_RULE_MOMENTUM, parameter, offset, gradient, scale, count);
     else if (update->rule == FL_RULE_ADAGRAD)
-        update_by_rule(*update, FL_RULE_ADAGRAD, parameter, offset, gradient, count);
+        update_by_rule(*update, FL_RULE_ADAGRAD, parameter, offset, gradient, scale, count);
     else
-        update_by_rule(*update, FL_RULE_ADAM, parameter, offset, gradient, count);
+        update_by_rule(*update, FL_RULE_ADAM, parameter, offset, gradient, scale, count);
 }
 
 static double sum_squares(const float *values, int64_t count) {
@@ -70,5 +70,10 @@ static const fl_operation_type *const chain_operations[] = {
     NULL,
 };
 
-const fl_cpu_path FL_ON_PATH(fl_path) = {EXPAND_AND_QUOTE(FL_PATH), chain_operations, NULL, fl_update_weights,
-                                         sum_squares};
+static const fl_operation_type *const pixel_operations[] = {
+    &fl_pixel_convolution, &fl_pixel_normalisation, &fl_pixel_add,
+    &fl_pixel_max_pool,    &fl_pixel_roi_align,     NULL,
+};
+
+const fl_cpu_path FL_ON_PATH(fl_path) = {EXPAND_AND_QUOTE(FL_PATH), chain_operations, pixel_operations,
+                                         fl_update_weights, sum_squares};

@@ -106,7 +106,7 @@ static void finish_block(const fl_scorer *self, const fl_score_share *share, fl_
         if (self->chunk.begin > 0)
             fl_add_floats(gradient, stored, self->stride);
         if (update && !table->touched.has[item])
-            fl_update_weights(update, table, item * self->stride, gradient, self->stride);
+            fl_update_weights(update, table, item * self->stride, gradient, 1, self->stride);
         else
             memcpy(stored, gradient, fl_float_bytes(self->stride));
     }
