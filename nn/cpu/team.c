@@ -132,7 +132,7 @@ void fl_team_free(fl_team *team) {
 
 int fl_team_parts(const fl_team *team, int64_t items, int64_t cost) {
     const double worthwhile = (double)items * (double)cost / MIN_PART_COST;
-    const int most = (int)FL_MIN(items, team->threads);
+    const int most = (int)FL_MIN(FL_MAX(items, 1), team->threads);
     return worthwhile >= most ? most : FL_MAX((int)worthwhile, 1);
 }
 

@@ -1,5 +1,5 @@
-foreach(name models network kernels sessions draws memory)
-  flurry_test(test_nn_${name} SOURCES test_${name}.c trial.c USES fl_nn)
+foreach(name models network kernels sessions draws memory branches stages)
+  flurry_test(test_nn_${name} SOURCES test_${name}.c scenery.c trial.c USES fl_nn)
 endforeach()
 target_link_options(test_nn_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 flurry_test(test_nn_convolutions SOURCES test_convolutions.c USES fl_nn)

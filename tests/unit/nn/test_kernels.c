@@ -6,16 +6,13 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const fl_optimizer_settings with_momentum = {.name = "sgd", .momentum = 0.5};
 
-/* The momentum after a first step is the gradient. It follows the count of steps in the state. */
+/* The momentum after a first step is the gradient. */
 static float *find_gradient(const trial *subject, fl_network *network, int64_t size) {
-    float *gradient = malloc(fl_network_state_size(network));
     trial_step(subject, network, size, 0);
-    assert_ok(fl_network_get_state(network, gradient, &test_error));
-    return memmove(gradient, (char *)gradient + sizeof(uint64_t), subject->size * sizeof *gradient);
+    return trial_first_moment(subject, network);
 }
 
 /* The training loss after moving one tensor by `factor` times its gradient. */

@@ -1,5 +1,5 @@
 /* What nn/ allocates, and when. The linker sends its calls to the allocator through the functions below. */
-#include "trial.h"
+#include "scenery.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -41,6 +41,53 @@ TEST(a_step_on_sessions_allocates_nothing) {
     }
 }
 
+TEST(a_detector_allocates_nothing_to_train_or_detect) {
+    trial subject = scenery_detector(1);
+    for (size_t path = 0; path < TRIAL_PATHS; path++) {
+        fl_network *network = trial_network(&subject, trial_paths[path], 2, &trial_optimizers[path + 1]);
+        const size_t before = allocated;
+        for (int32_t pictures = 1; network && pictures <= SCENERY_PICTURES; pictures++) {
+            scenery drawn;
+            fl_detection detections[SCENERY_PICTURES * FL_MAX_DETECTIONS];
+            int32_t counts[SCENERY_PICTURES];
+            scenery_draw(&drawn, &subject, pictures, 32, 32 * pictures);
+            assert_ok(fl_network_train(network, &drawn.batch, 0.01, &test_error));
+            assert_ok(fl_network_detect(network, &drawn.batch, detections, counts, &test_error));
+        }
+        assert_true(before > 0 && allocated == before);
+        fl_network_free(network);
+    }
+    trial_free(&subject);
+}
+
+/* For a stack of normalised convolutions. With `frozen`, only the linear layer after them trains. */
+static size_t bytes_for_depth(int depth, bool frozen) {
+    const fl_layer layers[] = {{.kind = FL_LAYER_CONVOLUTION, .outputs = 16, .window = {1, 1, 0}},
+                               {.kind = FL_LAYER_GROUP_NORM, .groups = 4},
+                               {.kind = FL_LAYER_RELU}};
+    fl_graph *graph;
+    assert_ok(fl_graph_new((fl_shape){16, 64, 64}, &graph, &test_error));
+    for (int i = 0; i < 3 * depth; i++)
+        assert_ok(fl_graph_append(graph, (const char[]){(char)('A' + i), 0}, layers[i % 3], &test_error));
+    for (size_t i = 0; frozen && i < graph->layout.count; i++)
+        fl_graph_freeze(graph, i);
+    assert_ok(fl_graph_append(graph, "last", (fl_layer){.kind = FL_LAYER_LINEAR, .outputs = 2}, &test_error));
+    trial subject = trial_of_graph(graph, 1);
+    const size_t before = allocated;
+    fl_network_free(trial_network(&subject, "portable", 1, &trial_optimizers[0]));
+    const size_t bytes = allocated - before;
+    trial_free(&subject);
+    return bytes;
+}
+
+/* A layer that trains keeps its convolution's output and its ReLU's, and no gradient of its own. */
+TEST(only_what_a_backward_pass_reads_takes_memory_of_its_own) {
+    const size_t activation = sizeof(float) * TRIAL_BATCH * 16 * 64 * 64;
+    assert_in_range((bytes_for_depth(8, false) - bytes_for_depth(4, false)) / 4, 2 * activation,
+                    21 * activation / 10);
+    assert_in_range((bytes_for_depth(8, true) - bytes_for_depth(4, true)) / 4, 0, activation / 10);
+}
+
 static size_t bytes_for_clicks(trial *subject, int64_t clicks) {
     subject->max_clicks = clicks;
     const size_t before = allocated;
@@ -61,6 +108,8 @@ TEST(memory_for_a_click_does_not_grow_with_the_items) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_on_sessions_allocates_nothing),
+        cmocka_unit_test(a_detector_allocates_nothing_to_train_or_detect),
+        cmocka_unit_test(only_what_a_backward_pass_reads_takes_memory_of_its_own),
         cmocka_unit_test(memory_for_a_click_does_not_grow_with_the_items),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -110,6 +111,53 @@ float *trial_weights(const trial *subject, fl_network *network) {
     float *weights = calloc(subject->size, sizeof *weights);
     assert_ok(fl_network_get_weights(network, weights, &test_error));
     return weights;
+}
+
+/* It follows the count of steps in the state. */
+float *trial_first_moment(const trial *subject, fl_network *network) {
+    float *state = malloc(fl_network_state_size(network));
+    assert_ok(fl_network_get_state(network, state, &test_error));
+    return memmove(state, (char *)state + sizeof(uint64_t), subject->size * sizeof *state);
+}
+
+void trial_unsettle_vectors(const fl_graph *graph, float *weights, fl_random *random) {
+    for (size_t t = 0; t < graph->layout.count; t++) {
+        const fl_tensor *tensor = &graph->layout.tensors[t];
+        for (int64_t i = 0; tensor->rank == 1 && i < tensor->size; i++)
+            weights[tensor->offset + i] += (float)fl_random_below(random, 1000) / 2000 - 0.25F;
+    }
+}
+
+/* A tensor may be nothing but rounding, as is the gradient of a bias before a batch norm. So a little of the
+ * whole vector's norm is allowed too. */
+bool trial_is_near(const fl_graph *graph, const float *actual, const float *expected) {
+    double whole = 0;
+    for (int64_t i = 0; i < graph->layout.size; i++)
+        whole += (double)expected[i] * expected[i];
+    for (size_t t = 0; t < graph->layout.count; t++) {
+        const fl_tensor *tensor = &graph->layout.tensors[t];
+        double squares = 0, error = 0;
+        for (int64_t i = tensor->offset; i < tensor->offset + tensor->size; i++) {
+            squares += (double)expected[i] * expected[i];
+            error += pow(actual[i] - expected[i], 2);
+        }
+        if (!(sqrt(error) <= 5e-5 * sqrt(squares) + 1e-6 * sqrt(whole))) {
+            print_message("%s is off by %g in %g\n", tensor->name, sqrt(error), sqrt(squares));
+            return false;
+        }
+    }
+    return true;
+}
+
+void trial_assert_agreement(trial *subject, uint64_t seed, bool (*agree)(const trial *, uint64_t)) {
+    enum { DRAWS = 3 };
+    fl_random random = fl_random_stream(seed, "other samples", 0, 0);
+    for (int draw = 1; !agree(subject, seed); draw++) {
+        if (draw == DRAWS)
+            fail_msg("seed %d: the paths disagree", (int)seed);
+        for (int64_t i = 0; i < TRIAL_BATCH * fl_shape_size(subject->graph->nodes[0].shape); i++)
+            subject->inputs[i] = (float)fl_random_normal(&random);
+    }
 }
 
 void trial_assert_same_weights(const trial *subject, fl_network *one, fl_network *other) {

@@ -54,6 +54,21 @@ fl_network *trial_network(const trial *subject, const char *path, int threads,
 /* The network's weights, which the caller frees. */
 float *trial_weights(const trial *subject, fl_network *network);
 
+/* The optimiser's first moment, which the caller frees. */
+float *trial_first_moment(const trial *subject, fl_network *network);
+
+/* Moves each value of the one-dimensional tensors by up to a quarter. */
+void trial_unsettle_vectors(const fl_graph *graph, float *weights, fl_random *random);
+
+/* Compares two vectors of the graph's layout, tensor by tensor, allowing for rounding. Prints what differs.
+ */
+bool trial_is_near(const fl_graph *graph, const float *actual, const float *expected);
+
+/* Rounding now and then puts a value on the other side of a ReLU's kink, and two paths' gradients then
+ * differ. So a comparison that fails is repeated on other inputs, where a real mistake would show again. */
+void trial_assert_agreement(trial *subject, uint64_t seed,
+                            bool (*agree)(const trial *subject, uint64_t seed));
+
 void trial_assert_same_weights(const trial *subject, fl_network *one, fl_network *other);
 
 /* Takes a step on the first `size` samples, always with the same masks and negatives. Returns the mean loss.

@@ -97,7 +97,7 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     const fl_convolution whole = describe(operation);
     self->kept = fl_round_up(kernels->scratch_size(&whole), FL_LINE);
     if (operation->output->support) {
-        const fl_convolution patches = fl_describe_patches(operation, engine->settings.max_anchors);
+        const fl_convolution patches = fl_describe_sampled_patches(operation, engine->settings.max_anchors);
         self->patches = FL_MAX(self->kept, fl_round_up(kernels->scratch_size(&patches), FL_LINE));
         self->kept = self->patches + patches.input.width * patches.input_pitch;
     }
@@ -197,10 +197,10 @@ static void go_back_densely(const fl_operation *operation) {
 static void go_back_by_patches(const fl_operation *operation) {
     const layer *self = operation->state;
     const int64_t count = operation->output->support->count;
-    const fl_convolution convolution = fl_describe_patches(operation, count);
+    const fl_convolution convolution = fl_describe_sampled_patches(operation, count);
     float *patches = operation->engine->scratch + self->patches;
     if (has_parameters(operation)) {
-        fl_gather_patches(operation, patches);
+        fl_gather_sampled_patches(operation, patches);
         find_parameter_gradients(operation, &convolution, patches);
     }
     fl_activation_begin_gradient(operation->input);
@@ -208,7 +208,7 @@ static void go_back_by_patches(const fl_operation *operation) {
         kernels->input_gradient(&convolution, operation->output->gradient,
                                 operation->weight->planes[FL_WEIGHTS], &(fl_epilogue){.relu = false},
                                 patches);
-        fl_scatter_patches(operation, patches);
+        fl_scatter_sampled_patches(operation, patches);
     }
 }
 

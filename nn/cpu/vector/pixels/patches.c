@@ -1,6 +1,6 @@
 #include "nn/cpu/vector/pixels/convolution.h"
 
-fl_convolution fl_describe_patches(const fl_operation *operation, int64_t count) {
+fl_convolution fl_describe_sampled_patches(const fl_operation *operation, int64_t count) {
     const int64_t kernel = operation->nodes->layer.window.kernel;
     const int64_t size = kernel * kernel * operation->input->shape.channels;
     return (fl_convolution){.rows = 1,
@@ -25,10 +25,10 @@ static int64_t find_source(const fl_operation *operation, int64_t pixel, int64_t
                : (row * input.height + y) * input.width + x;
 }
 
-void fl_gather_patches(const fl_operation *operation, float *patches) {
+void fl_gather_sampled_patches(const fl_operation *operation, float *patches) {
     const fl_activation *input = operation->input;
     const fl_pixel_set *support = operation->output->support;
-    const fl_convolution shape = fl_describe_patches(operation, support->count);
+    const fl_convolution shape = fl_describe_sampled_patches(operation, support->count);
     const int64_t channels = input->shape.channels, size = shape.input.channels;
     for (int64_t i = 0; i < support->count; i++, patches += shape.input_pitch) {
         for (int64_t tap = 0; tap < size / channels; tap++) {
@@ -43,10 +43,10 @@ void fl_gather_patches(const fl_operation *operation, float *patches) {
     }
 }
 
-void fl_scatter_patches(const fl_operation *operation, const float *patches) {
+void fl_scatter_sampled_patches(const fl_operation *operation, const float *patches) {
     const fl_activation *input = operation->input;
     const fl_pixel_set *support = operation->output->support;
-    const fl_convolution shape = fl_describe_patches(operation, support->count);
+    const fl_convolution shape = fl_describe_sampled_patches(operation, support->count);
     const int64_t channels = input->shape.channels, whole = channels / FL_LANES * FL_LANES;
     for (int64_t i = 0; i < support->count; i++, patches += shape.input_pitch) {
         for (int64_t tap = 0; tap < shape.input.channels / channels; tap++) {
