@@ -1,6 +1,8 @@
 # libcsv ships no pkg-config file.
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET GLOBAL expat)
+pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET GLOBAL yajl)
 
 flurry_library(fl_datasets
   SOURCES batcher.c catalogue.c clicks.c columns.c dataset.c format.c load.c partition.c schema.c split.c
@@ -8,7 +10,11 @@ flurry_library(fl_datasets
           formats/idx.c formats/idx_names.c formats/sessions/click_log.c formats/sessions/dialect.c
           formats/sessions/files.c formats/sessions/headings.c formats/sessions/roles.c
           formats/sessions/sessions.c
-  USES fl_base ${CSV_LIBRARY})
+          class_names.c framing.c manifest.c picture_cache.c scene_counts.c scene_loader.c samples/scenes.c
+          formats/scenes/builder.c formats/scenes/coco.c formats/scenes/coco_files.c formats/scenes/coco_json.c
+          formats/scenes/coco_write.c formats/scenes/finder.c formats/scenes/mend.c formats/scenes/shard.c
+          formats/scenes/voc.c formats/scenes/voc_files.c formats/scenes/voc_write.c formats/scenes/voc_xml.c
+  USES fl_base fl_image ${CSV_LIBRARY} PkgConfig::EXPAT PkgConfig::YAJL Threads::Threads)
 target_include_directories(fl_datasets SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 flurry_program(fl_data
   SOURCES fl_data/main.c fl_data/inspect_command.c fl_data/reading.c fl_data/reports.c fl_data/split_command.c

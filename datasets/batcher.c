@@ -6,6 +6,8 @@ fl_status fl_batcher_new(const fl_data_shape *shape, int64_t max_batch, fl_batch
                          fl_error *error) {
     *batcher = NULL;
     FL_TRY(fl_data_shape_check(shape, error));
+    if (!fl_sample_type_of(shape->kind)->gather)
+        return FL_REJECT(error, "%s are not gathered by a batcher", fl_sample_kind_name(shape->kind));
     if (max_batch < 1)
         return FL_REJECT(error, "a batch must hold at least one sample");
     fl_batcher *fresh = malloc(sizeof *fresh);

@@ -149,7 +149,8 @@ fl_status fl_catalogue_read(const char *path, const fl_columns *columns, fl_data
     fl_schema schema;
     FL_TRY(fl_schema_read(path, &schema, error));
     *shape = schema.shape;
-    return shape->vocabulary ? FL_OK : FL_REJECT(error, "%s is a schema without a vocabulary", path);
+    return shape->kind == FL_SAMPLE_SESSION ? FL_OK
+                                            : FL_REJECT(error, "%s is a schema without a vocabulary", path);
 }
 
 fl_status fl_catalogue_count(int64_t count, fl_data_shape *shape, fl_error *error) {

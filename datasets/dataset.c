@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 
 const fl_sample_type *fl_sample_type_of(fl_sample_kind kind) {
-    static const fl_sample_type *const types[] = {
-        [FL_SAMPLE_IMAGE] = &fl_image_type, [FL_SAMPLE_SESSION] = &fl_session_type};
+    static const fl_sample_type *const types[] = {[FL_SAMPLE_IMAGE] = &fl_image_type,
+                                                  [FL_SAMPLE_SESSION] = &fl_session_type,
+                                                  [FL_SAMPLE_SCENE] = &fl_scene_type};
     return types[kind];
 }
 
@@ -49,6 +50,10 @@ void fl_dataset_free(fl_dataset *dataset) {
     free(dataset->items);
     fl_vocabulary_release(dataset->ids);
     json_decref(dataset->files);
+    free(dataset->scenes);
+    fl_bytes_release(dataset->paths);
+    fl_bytes_release(dataset->objects);
+    fl_bytes_release(dataset->category_ids);
     free(dataset);
 }
 

@@ -21,12 +21,12 @@ typedef struct fl_dataset fl_dataset;
 /* What all sites must agree on. */
 typedef struct {
     fl_sample_kind kind;
-    int64_t channels, height, width; /* images */
-    int64_t classes;                 /* for sessions, the size of the vocabulary */
-    fl_vocabulary *vocabulary;       /* sessions */
+    int64_t channels, height, width; /* images; a scene has 3 channels, and no one size */
+    int64_t classes;                 /* the size of the vocabulary, if there is one */
+    fl_vocabulary *vocabulary;       /* the items of sessions, or the class names of scenes */
 } fl_data_shape;
 
-/* "images" or "click sessions". */
+/* "images", "click sessions" or "pictures with boxes". */
 const char *fl_sample_kind_name(fl_sample_kind kind);
 
 /* Takes the reference to `vocabulary`. */
@@ -40,18 +40,20 @@ void fl_data_shape_free(fl_data_shape *shape);
 fl_status fl_data_shape_check(const fl_data_shape *shape, fl_error *error);
 
 typedef struct {
-    const char *format;    /* "auto", "idx" or "sessions" */
+    const char *format;    /* "auto", or a name in format.c */
     const char *path;      /* a file or a folder */
     const char *test_path; /* NULL: the test split in `path`, if it has one */
     double test_fraction;  /* held out of the training samples if there is no test split; or 0 */
     uint64_t seed;         /* chooses what is held out */
-    /* Another kind of sample, other image sizes and labels past its classes are refused, and items are
-     * numbered by its vocabulary. With NULL, the vocabulary is the training split's items. */
+    /* Another kind of sample, other image sizes and labels past its classes are refused, and items and
+     * class names are numbered by its vocabulary. With NULL, the vocabulary is the data's own. */
     const fl_data_shape *expected;
     fl_columns columns;
     /* The samples are for copying or counting, not for batches, so a session past FL_MAX_SESSION_CLICKS stays
      * whole. Otherwise it becomes several samples. */
     bool verbatim;
+    bool must_train; /* scenes with a validation split and no other are taken whole, not as a test split */
+    bool names_only; /* only the class names of scenes are wanted, so no picture is opened or kept */
 } fl_data_source;
 
 /* Loads both splits. One that is absent is an empty dataset; a path with no data files is an error. */
@@ -65,7 +67,8 @@ size_t fl_dataset_size(const fl_dataset *dataset);
  * the largest label plus one. */
 fl_data_shape fl_dataset_shape(const fl_dataset *dataset);
 
-/* One for each sample, each below `classes`. A session's is its first item, which partitions go by. */
+/* One for each sample, each below `classes`. Partitions go by them. A session's is its first item, and a
+ * scene's is the class in it that the training split has least of. */
 const int32_t *fl_dataset_labels(const fl_dataset *dataset);
 
 /* The name of the format that it was read from. */
@@ -75,7 +78,8 @@ const char *fl_dataset_format(const fl_dataset *dataset);
 fl_status fl_dataset_select(const fl_dataset *dataset, const uint32_t *indices, size_t count,
                             fl_dataset **selection, fl_error *error);
 
-/* Gathers samples into batches, in buffers of its own. It serves any dataset of the shape it was made for. */
+/* Gathers samples into batches, in buffers of its own. It serves any dataset of the shape it was made for.
+ * Scenes have datasets/scene_loader.h instead. */
 typedef struct fl_batcher fl_batcher;
 
 fl_status fl_batcher_new(const fl_data_shape *shape, int64_t max_batch, fl_batcher **batcher,

@@ -20,12 +20,13 @@ typedef struct {
     /* Writes one shard into an existing folder, as exactly the files of `shard_files`, which NULL ends. */
     fl_status (*write)(const char *folder, const fl_dataset *train, const fl_dataset *test, fl_error *error);
     const char *const *shard_files;
+    bool nested; /* some of those are folders */
 
     /* Whether `load` would consider a folder entry of this name. */
     bool (*reads_name)(const char *name);
 } fl_data_format;
 
-extern const fl_data_format fl_idx_format, fl_sessions_format;
+extern const fl_data_format fl_idx_format, fl_sessions_format, fl_voc_format, fl_coco_format;
 
 fl_status fl_data_format_find(const char *name, const fl_data_format **format, fl_error *error);
 

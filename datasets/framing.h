@@ -13,6 +13,24 @@ extern const float fl_pixel_mean[3], fl_pixel_deviation[3];
  * widths across, and of the heights down. */
 fl_scene fl_framing_apply(const fl_framing *framing, int64_t height, int64_t width);
 
+/* Rounds a batch's height or width up to the framing's multiple. */
+int64_t fl_framing_pad(const fl_framing *framing, int64_t side);
+
+/* A picture as it is between resizing and normalising. */
+typedef struct {
+    int32_t height, width;
+    int32_t full_height, full_width; /* upright, before it was resized */
+    uint8_t planes[];                /* 3 x height x width */
+} fl_resized_picture;
+
+/* The caller frees the picture, with free(). */
+fl_status fl_resized_picture_read(const char *path, const fl_framing *framing, fl_resized_picture **picture,
+                                  fl_error *error);
+
+/* Fills all of `values`, which is 3 x height x width. */
+void fl_resized_picture_normalise(const fl_resized_picture *picture, bool flip, int64_t height, int64_t width,
+                                  float *values);
+
 /* A batch of one picture that is in no dataset. It points into itself, so it must not be moved. */
 typedef struct {
     fl_batch batch;

@@ -2,17 +2,7 @@
 #ifndef FL_DATASETS_SCENE_LOADER_H
 #define FL_DATASETS_SCENE_LOADER_H
 
-#include "datasets/framing.h"
-
-/* Keeps resized pictures, at three bytes a pixel, until `most_bytes` are used. Loaders on any threads may
- * share one. It changes no batch. It must outlive those loaders, and the datasets they read must outlive it.
- */
-typedef struct fl_picture_cache fl_picture_cache;
-
-#define FL_PICTURE_CACHE_BYTES ((size_t)256 << 20) /* suits most hosts */
-
-fl_status fl_picture_cache_new(size_t most_bytes, fl_picture_cache **cache, fl_error *error);
-void fl_picture_cache_free(fl_picture_cache *cache);
+#include "datasets/picture_cache.h"
 
 /* One thread at a time may call a loader. */
 typedef struct fl_scene_loader fl_scene_loader;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/yaml.h"
 #include "datasets/format.h"
+#include "datasets/scenes.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -10,8 +11,8 @@
 /* Room for the largest vocabulary, even if every character of it is escaped. */
 enum { SCHEMA_VERSION = 1, MAX_BYTES = 4 * FL_MAX_VOCABULARY_BYTES };
 
-typedef enum { COUNT, FLAG, IDS, NOTE } field_type;
-enum { IMAGES = 1 << FL_SAMPLE_IMAGE, SESSIONS = 1 << FL_SAMPLE_SESSION };
+typedef enum { COUNT, FLAG, IDS, NAMES, NOTE } field_type;
+enum { IMAGES = 1 << FL_SAMPLE_IMAGE, SESSIONS = 1 << FL_SAMPLE_SESSION, SCENES = 1 << FL_SAMPLE_SCENE };
 
 typedef struct {
     const char *key;
@@ -31,6 +32,7 @@ static const schema_field fields[] = {
     {"classes", COUNT, true, offsetof(fl_schema, shape.classes), 1, FL_MAX_CLASSES, IMAGES},
     {"items", COUNT, true, offsetof(fl_schema, shape.classes), 1, FL_MAX_ITEMS, SESSIONS},
     {.key = "vocabulary", .type = IDS, .required = true, .kinds = SESSIONS},
+    {.key = "classes", .type = NAMES, .required = true, .kinds = SCENES},
     {"nodes", COUNT, false, offsetof(fl_schema, nodes), 0, FL_MAX_PARTS, 0},
     {.key = "generated", .type = FLAG, .offset = offsetof(fl_schema, generated)},
     {.key = "unfinished", .type = FLAG, .offset = offsetof(fl_schema, unfinished)},
@@ -96,6 +98,8 @@ static fl_status read_value(const schema_field *field, const json_t *value, fl_s
         *(bool *)target = json_is_true(value);
     } else if (field->type == IDS) {
         return read_ids(json_string_value(value), &schema->shape.vocabulary, error);
+    } else if (field->type == NAMES) {
+        return fl_scenes_shape_from_json(value, &schema->shape, error);
     }
     return FL_OK;
 }
@@ -207,7 +211,9 @@ json_t *fl_schema_to_json(const fl_schema *schema, const fl_partition_settings *
         failed |= json_object_set_new(document, "generated", json_true());
     if (schema->unfinished)
         failed |= json_object_set_new(document, "unfinished", json_true());
-    if (schema->shape.vocabulary)
+    if (schema->shape.kind == FL_SAMPLE_SCENE)
+        failed |= json_object_set_new(document, "classes", fl_scenes_shape_to_json(&schema->shape));
+    else if (schema->shape.vocabulary)
         failed |= json_object_set_new(document, "vocabulary", write_ids(schema->shape.vocabulary));
     if (!failed)
         return document;

@@ -2,7 +2,16 @@
 #ifndef FL_DATASETS_STORAGE_H
 #define FL_DATASETS_STORAGE_H
 
+#include "base/bytes.h"
 #include "datasets/clicks.h"
+
+typedef struct {
+    size_t path, first_object; /* into the dataset's `paths` and `objects` */
+    int64_t id;
+    int32_t height, width, object_count;
+    int32_t skipped, clipped, swapped; /* boxes */
+    bool wrong_size, wrong_name, turned;
+} fl_scene_entry;
 
 struct fl_dataset {
     const char *format;
@@ -20,6 +29,13 @@ struct fl_dataset {
     fl_vocabulary *ids;
     fl_click_counts counts;
     json_t *files; /* [{"path", "read_as"}], or NULL */
+
+    /* Scenes. Selections share the three blocks. */
+    fl_scene_entry *scenes;              /* size */
+    fl_bytes *paths, *objects;           /* strings back to back; fl_object */
+    fl_bytes *category_ids;              /* int64_t for each class, or NULL */
+    bool ordered_classes;                /* a list gave them their order; otherwise they are to be sorted */
+    int64_t stray_pictures, stray_boxes; /* that reading left out */
 };
 
 /* Each leaves the samples and labels for the caller to fill, who frees the dataset whatever the result. */
@@ -66,11 +82,12 @@ typedef struct {
     /* Closes these samples up in place, leaving the labels and size to the caller. `indices` ascend. */
     void (*keep)(fl_dataset *dataset, const uint32_t *indices, size_t count);
 
+    /* NULL for a kind that a batcher does not serve. */
     size_t (*batch_bytes)(const fl_data_shape *shape); /* the most that one sample takes */
     fl_batch (*gather)(fl_batcher *batcher, const fl_dataset *dataset, const uint32_t *indices, size_t count);
 } fl_sample_type;
 
-extern const fl_sample_type fl_image_type, fl_session_type;
+extern const fl_sample_type fl_image_type, fl_session_type, fl_scene_type;
 
 const fl_sample_type *fl_sample_type_of(fl_sample_kind kind);
 

@@ -57,12 +57,12 @@ static fl_status check_test(const json_t *value, fl_error *error) {
 static fl_status check_classes(const json_t *value, fl_error *error) {
     enum { MAX_CLASSES = 65536 };
     json_int_t count = json_is_array(value) ? (json_int_t)json_array_size(value) : json_integer_value(value);
-    bool valid = json_string_length(value) > 0 || (count >= 2 && count <= MAX_CLASSES);
+    bool valid = json_string_length(value) > 0 || (count >= 1 && count <= MAX_CLASSES);
     for (size_t i = 0; i < json_array_size(value); i++)
         if (!json_is_string(json_array_get(value, i)) && !json_is_integer(json_array_get(value, i)))
             return FL_REJECT(error, "must list names; put name %zu in quotes", i + 1);
     return valid ? FL_OK
-                 : FL_REJECT(error, "must be a count from 2 to %d, a list of names, or a file of them",
+                 : FL_REJECT(error, "must be a count from 1 to %d, a list of names, or a file of them",
                              MAX_CLASSES);
 }
 
@@ -128,14 +128,14 @@ const fl_key fl_keys[] = {
     KEY(model.private, TREE, "[]", "[Patterns](tensors.md#patterns) for tensors that each trainer keeps to itself, such as `[\"fc2.*\"]`", .check = check_patterns),
     KEY(model.frozen, TREE, "[]", "Patterns for tensors that never change, and do not travel in rounds", .check = check_patterns),
 
-    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, sessions"),
+    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, sessions, voc, coco"),
     KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required, unless the model is `external`", .operational = true),
     KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
     RESERVED("data.validation", "0"),
     KEY(data.partition, TEXT, "auto", "How `path` is dealt out. `auto` is `none`, but `iid` in `fl_sim` when the path has no `{id}`", .choices = "auto, none, iid, shards, dirichlet"),
     KEY(data.alpha, NUMBER, "0.5", "The Dirichlet concentration; smaller is more skewed", RANGE(1e-6, 1e6)),
     KEY(data.seed, INTEGER, "null", "Seeds the partition and the held-out samples. Null: `seed`", RANGE(0, 9e18)),
-    KEY(data.classes, TREE, "null", "A count, a list of names, or a file with a name on each line. Null: what `schema.yaml` says, and at least 10", .check = check_classes),
+    KEY(data.classes, TREE, "null", "A count, a list of names, or a file with a name on each line. Null: what `schema.yaml` says, and for a classifier at least 10. A detector needs names: see [the classes](data.md#the-classes)", .check = check_classes),
     KEY(data.vocabulary, TREE, "null", "The [items of a click log](recommendation.md#the-vocabulary): a catalogue file, or a count. Null: what `schema.yaml` says. Its content is part of the job's identity", .check = check_vocabulary, .operational = true),
     KEY(data.columns, MAPPING, "{}", "A click table's `session`, `item` and `time` columns, each by name or by number from 1. Those left out are worked out"),
     KEY(data.layout, TEXT, "auto", "`lines` says that each line of a click log is a session", .choices = "auto, lines"),

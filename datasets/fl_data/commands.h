@@ -10,19 +10,31 @@ extern const fl_command fl_split_command, fl_inspect_command;
 fl_status fl_split_run(int argc, char **argv, fl_error *error);
 fl_status fl_inspect_run(int argc, char **argv, fl_error *error);
 
-/* The options of a command whose settings have the strings `format` and `vocabulary`. */
+/* The options of a command whose settings have the strings `format`, `vocabulary` and `classes`. */
 #define FL_FORMAT_OPTION(type)                                                                               \
-    { "format", "F", FL_OPTION_TEXT, offsetof(type, format), "auto (the default), idx or sessions", 0, 0 }
+    {                                                                                                        \
+        "format", "F", FL_OPTION_TEXT, offsetof(type, format),                                               \
+            "auto (the default), idx, sessions, voc or coco", 0, 0                                           \
+    }
 #define FL_VOCABULARY_OPTION(type)                                                                           \
     {                                                                                                        \
         "vocabulary", "FILE", FL_OPTION_TEXT, offsetof(type, vocabulary),                                    \
             "A catalogue of items (default: those of the training clicks)", 0, 0                             \
+    }
+#define FL_CLASSES_OPTION(type)                                                                              \
+    {                                                                                                        \
+        "classes", "FILE", FL_OPTION_TEXT, offsetof(type, classes),                                          \
+            "For voc and coco: a class name on each line (default: the data's own)", 0, 0                    \
     }
 
 /* Completes the source from the options for click logs, each of which may be NULL. It then borrows
  * `catalogue`, which the caller frees whatever the result. */
 fl_status fl_apply_click_options(fl_data_source *source, const char *layout, const char *columns,
                                  const char *vocabulary, fl_data_shape *catalogue, fl_error *error);
+
+/* The same for a list of classes, which may be NULL. */
+fl_status fl_apply_class_list(fl_data_source *source, const char *list, fl_data_shape *classes,
+                              fl_error *error);
 
 /* How one kind of sample is reported. */
 typedef struct {

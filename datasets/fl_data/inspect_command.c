@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 typedef struct {
-    const char *format, *vocabulary, *columns, *layout;
+    const char *format, *vocabulary, *classes, *columns, *layout;
     bool schema, json;
 } inspect_settings;
 
@@ -15,6 +15,7 @@ static const fl_option options[] = {
     {"schema", NULL, FL_OPTION_FLAG, offsetof(inspect_settings, schema), "Print the data's schema.yaml", 0,
      0},
     FL_FORMAT_OPTION(inspect_settings),
+    FL_CLASSES_OPTION(inspect_settings),
     FL_VOCABULARY_OPTION(inspect_settings),
     FL_COLUMNS_OPTION(inspect_settings),
     FL_LAYOUT_OPTION(inspect_settings),
@@ -114,6 +115,7 @@ static fl_status inspect(survey *found, const char *path, const inspect_settings
     found->source = (fl_data_source){.format = settings->format, .verbatim = true};
     FL_TRY(fl_apply_click_options(&found->source, settings->layout, settings->columns, settings->vocabulary,
                                   &found->catalogue, error));
+    FL_TRY(fl_apply_class_list(&found->source, settings->classes, &found->catalogue, error));
     FL_TRY(survey_path(found, path, error));
     if (settings->schema)
         return print_schema(found->schema, settings->json, error);

@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "datasets/catalogue.h"
+#include "datasets/class_names.h"
 #include "datasets/fl_data/commands.h"
 
 fl_status fl_apply_click_options(fl_data_source *source, const char *layout, const char *columns,
@@ -12,4 +13,14 @@ fl_status fl_apply_click_options(fl_data_source *source, const char *layout, con
     if (!fl_exists(vocabulary) && fl_parse_integer(vocabulary, &count))
         return fl_catalogue_count(count, catalogue, error);
     return fl_catalogue_read(vocabulary, &source->columns, catalogue, error);
+}
+
+fl_status fl_apply_class_list(fl_data_source *source, const char *list, fl_data_shape *classes,
+                              fl_error *error) {
+    if (!list)
+        return FL_OK;
+    if (source->expected)
+        return FL_REJECT(error, "--vocabulary is for click logs, and --classes for pictures; give only one");
+    source->expected = classes;
+    return fl_class_list_read(list, classes, error);
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "datasets/clicks.h"
 #include "datasets/fl_data/commands.h"
+#include "datasets/scenes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -94,10 +95,71 @@ static fl_status advise_on_sessions(const fl_dataset *train, const fl_dataset *t
     return FL_OK;
 }
 
+static json_t *describe_scenes(const fl_data_shape *shape, char *words, size_t size) {
+    fl_format(words, size, "pictures, %" PRId64 " class%s", shape->classes, shape->classes == 1 ? "" : "es");
+    return json_pack("{s:I, s:o}", "classes", (json_int_t)shape->classes, "labels",
+                     fl_scenes_shape_to_json(shape));
+}
+
+/* One for each class, or NULL. */
+static int64_t *count_objects(const fl_dataset *dataset) {
+    int64_t *counts = calloc((size_t)fl_dataset_shape(dataset).classes + 1, sizeof *counts);
+    for (size_t i = 0; counts && i < fl_dataset_size(dataset); i++) {
+        fl_scene_sample scene = fl_dataset_scene(dataset, i);
+        for (int32_t k = 0; k < scene.object_count; k++)
+            counts[scene.objects[k].label]++;
+    }
+    return counts;
+}
+
+static json_t *tally_scenes(const fl_dataset *dataset, const char *split, fl_text *lines) {
+    fl_data_shape shape = fl_dataset_shape(dataset);
+    fl_scene_counts totals = fl_dataset_scene_counts(dataset);
+    int64_t *counts = count_objects(dataset);
+    json_t *labels = counts ? json_array() : NULL;
+    fl_text_printf(lines, "  %-5s %s", split, fl_scene_counts_summarise(&totals).text);
+    for (size_t label = 0, shown = 0; labels && label < (size_t)shape.classes; label++) {
+        if (counts[label] > 0)
+            fl_text_printf(lines, "%s%s %" PRId64, shown++ ? ", " : "\n        ",
+                           fl_vocabulary_id(shape.vocabulary, label), counts[label]);
+        lines->failed |= json_array_append_new(labels, json_integer(counts[label])) != 0;
+    }
+    fl_text_printf(lines, "\n");
+    free(counts);
+    json_t *tally = json_pack("{s:I, s:o}", "samples", (json_int_t)totals.pictures, "labels", labels);
+    lines->failed |= json_object_update_new(tally, fl_scene_counts_to_json(&totals)) != 0;
+    return tally;
+}
+
+static fl_status advise_on_scenes(const fl_dataset *train, const fl_dataset *test, fl_error *error) {
+    fl_data_shape shape = fl_dataset_shape(train);
+    fl_scene_counts totals = fl_dataset_scene_counts(train);
+    fl_log("training data: %s", fl_scene_counts_summarise(&totals).text);
+    totals = fl_dataset_scene_counts(test);
+    if (totals.pictures > 0)
+        fl_log("test data: %s", fl_scene_counts_summarise(&totals).text);
+    else
+        fl_log(
+            "there is no test split; give one with --test, or hold a part out with the recipe's data.test");
+    int64_t *counts = count_objects(train);
+    if (!counts)
+        return FL_NO_MEMORY(error);
+    int64_t unused = 0;
+    size_t example = 0;
+    for (size_t label = 0; label < (size_t)shape.classes; label++)
+        example = counts[label] == 0 && unused++ == 0 ? label : example;
+    free(counts);
+    if (unused > 0)
+        fl_log("warning: no training picture has %" PRId64 " of the %" PRId64 " classes, such as '%s'",
+               unused, shape.classes, fl_vocabulary_id(shape.vocabulary, example));
+    return FL_OK;
+}
+
 const fl_reporter *fl_reporter_of(fl_sample_kind kind) {
     static const fl_reporter reporters[] = {
         [FL_SAMPLE_IMAGE] = {describe_images, tally_images, advise_on_images},
         [FL_SAMPLE_SESSION] = {describe_sessions, tally_sessions, advise_on_sessions},
+        [FL_SAMPLE_SCENE] = {describe_scenes, tally_scenes, advise_on_scenes},
     };
     return &reporters[kind];
 }

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 typedef struct {
-    const char *out, *format, *test, *partition, *vocabulary, *columns, *layout;
+    const char *out, *format, *test, *partition, *vocabulary, *classes, *columns, *layout;
     int64_t nodes, seed;
     double alpha;
     bool json;
@@ -24,6 +24,7 @@ static const fl_option options[] = {
      "For dirichlet; smaller is more uneven (default 0.5)", 1e-9, 1e9},
     {"seed", "S", FL_OPTION_INTEGER, offsetof(split_settings, seed), "Chooses the deal (default 1)", 0,
      0x1p53},
+    FL_CLASSES_OPTION(split_settings),
     FL_VOCABULARY_OPTION(split_settings),
     FL_COLUMNS_OPTION(split_settings),
     FL_LAYOUT_OPTION(split_settings),
@@ -71,10 +72,14 @@ static fl_status split_path(const char *path, const split_settings *settings, fl
     if (!settings->nodes || !settings->out)
         return FL_REJECT(error, "%s is needed, as in: %s", settings->nodes ? "--out" : "--nodes",
                          fl_split_command.example);
-    fl_data_source source = {
-        .format = settings->format, .path = path, .test_path = settings->test, .verbatim = true};
+    fl_data_source source = {.format = settings->format,
+                             .path = path,
+                             .test_path = settings->test,
+                             .verbatim = true,
+                             .must_train = true};
     FL_TRY(fl_apply_click_options(&source, settings->layout, settings->columns, settings->vocabulary,
                                   catalogue, error));
+    FL_TRY(fl_apply_class_list(&source, settings->classes, catalogue, error));
     FL_TRY(fl_dataset_load(&source, &split->train, &split->test, error));
     if (fl_dataset_size(split->train) == 0)
         return FL_REJECT(error, "%s has no training samples; name a folder or file that has", path);

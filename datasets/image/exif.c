@@ -27,3 +27,10 @@ int fl_exif_orientation(const uint8_t *tiff, size_t size) {
     }
     return 1;
 }
+
+fl_image_turn fl_exif_turn(int orientation) {
+    return (fl_image_turn){.mirror_across = orientation == 2 || orientation == 3 || orientation >= 7,
+                           .mirror_down =
+                               orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7,
+                           .transpose = orientation >= 5};
+}

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,5 +20,30 @@ fl_status fl_image_decode(const uint8_t *bytes, size_t size, const char *name, f
                           fl_error *error);
 fl_status fl_image_read(const char *path, fl_image *image, fl_error *error);
 void fl_image_free(fl_image *image);
+
+/* What EXIF asks to be done to the stored pixels: first the mirrorings, then the exchange of the axes. */
+typedef struct {
+    bool mirror_across, mirror_down, transpose;
+} fl_image_turn;
+
+/* What a file says of its picture. */
+typedef struct {
+    size_t height, width; /* as stored */
+    fl_image_turn turn;
+} fl_image_header;
+
+/* Leaves the pixels unturned. A JPEG is reduced by 2, 4 or 8 as it is decoded, as far as leaves its shorter
+ * side at `short_side` or its longer at `long_side`. A part of a pixel at the far edges counts as one. */
+typedef struct {
+    size_t short_side, long_side;
+    size_t reduction; /* these two are results */
+    fl_image_header header;
+} fl_image_draft;
+
+fl_status fl_image_decode_draft(const uint8_t *bytes, size_t size, const char *name, fl_image_draft *draft,
+                                fl_image *image, fl_error *error);
+
+/* Proves, as cheaply as it can, that the whole file decodes. */
+fl_status fl_image_check(const char *path, fl_image_header *header, fl_error *error);
 
 #endif

@@ -10,7 +10,7 @@
 #include <jerror.h>
 
 /* Encoders write about ten scans. Each costs a pass over the whole picture, however few bytes it has. */
-enum { MAX_SCANS = 100, EXIF_MARKER = JPEG_APP0 + 1 };
+enum { MAX_SCANS = 100, MAX_REDUCTION = 8, EXIF_MARKER = JPEG_APP0 + 1 };
 
 typedef struct {
     struct jpeg_decompress_struct jpeg;
@@ -55,8 +55,13 @@ static void inks_to_colours(fl_image *image, bool inverted) {
     }
 }
 
-static fl_status read_pixels(jpeg_decoder *decoder, const uint8_t *bytes, size_t size, fl_image *image,
-                             int *orientation) {
+static bool is_enough(const fl_image_draft *draft, size_t reduction) {
+    return FL_MIN(draft->header.height, draft->header.width) >= draft->short_side * reduction ||
+           FL_MAX(draft->header.height, draft->header.width) >= draft->long_side * reduction;
+}
+
+static fl_status read_pixels(jpeg_decoder *decoder, const uint8_t *bytes, size_t size, fl_image_draft *draft,
+                             fl_image *image) {
     if (setjmp(decoder->escape))
         return FL_INVALID;
     j_decompress_ptr jpeg = &decoder->jpeg;
@@ -67,9 +72,15 @@ static fl_status read_pixels(jpeg_decoder *decoder, const uint8_t *bytes, size_t
     jpeg_read_header(jpeg, TRUE);
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
         if (marker->data_length >= 6 && memcmp(marker->data, "Exif\0", 6) == 0)
-            *orientation = fl_exif_orientation(marker->data + 6, marker->data_length - 6);
+            draft->header.turn = fl_exif_turn(fl_exif_orientation(marker->data + 6, marker->data_length - 6));
     }
-    FL_TRY(fl_image_reserve(image, jpeg->image_height, jpeg->image_width, decoder->error));
+    draft->header.height = jpeg->image_height;
+    draft->header.width = jpeg->image_width;
+    while (draft->reduction < MAX_REDUCTION && is_enough(draft, 2 * draft->reduction))
+        draft->reduction *= 2;
+    jpeg->scale_num = 1;
+    jpeg->scale_denom = (unsigned)draft->reduction;
+    FL_TRY(fl_image_reserve(image, draft, decoder->error));
     bool inks = jpeg->out_color_space == JCS_CMYK;
     jpeg->out_color_space = inks ? JCS_CMYK : JCS_EXT_RGBA;
     jpeg_start_decompress(jpeg);
@@ -82,14 +93,14 @@ static fl_status read_pixels(jpeg_decoder *decoder, const uint8_t *bytes, size_t
     return FL_OK;
 }
 
-fl_status fl_jpeg_decode(const uint8_t *bytes, size_t size, fl_image *image, int *orientation,
+fl_status fl_jpeg_decode(const uint8_t *bytes, size_t size, fl_image_draft *draft, fl_image *image,
                          fl_error *error) {
     jpeg_decoder decoder = {.progress.progress_monitor = on_progress, .error = error};
     decoder.jpeg.err = jpeg_std_error(&decoder.handlers);
     decoder.jpeg.client_data = &decoder;
     decoder.handlers.error_exit = on_error;
     decoder.handlers.emit_message = on_message;
-    fl_status status = read_pixels(&decoder, bytes, size, image, orientation);
+    fl_status status = read_pixels(&decoder, bytes, size, draft, image);
     jpeg_destroy_decompress(&decoder.jpeg);
     return status;
 }

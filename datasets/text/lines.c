@@ -1,7 +1,5 @@
 #include "datasets/text/lines.h"
 
-#include "base/text.h"
-
 #include <errno.h>
 #include <iconv.h>
 #include <inttypes.h>
@@ -129,6 +127,25 @@ fl_status fl_lines_next(fl_lines *lines, fl_line *line, fl_error *error) {
     if (!complete && line->size > 0 && line->text[line->size - 1] == '\x1A')
         line->text[--line->size] = '\0';
     return FL_OK;
+}
+
+fl_status fl_lines_read(fl_lines *lines, size_t size, fl_text *text, fl_error *error) {
+    fl_text_add(text, "", 0);
+    for (size_t before = text->size; text->size - before < size && !lines->ended && !text->failed;) {
+        bool first = !lines->started;
+        FL_TRY(refill(lines, error));
+        size_t mark = first && fl_starts_with(lines->block, "\xEF\xBB\xBF") ? 3 : 0;
+        fl_text_add(text, lines->block + mark, lines->size - mark);
+    }
+    return text->failed ? FL_NO_MEMORY(error) : FL_OK;
+}
+
+fl_status fl_text_file_read(const char *path, size_t size, fl_text *text, fl_error *error) {
+    fl_lines *lines = NULL;
+    FL_TRY(fl_lines_open(path, &lines, error));
+    fl_status status = fl_lines_read(lines, size, text, error);
+    fl_lines_close(lines);
+    return status;
 }
 
 bool fl_is_text_file(const char *path) {

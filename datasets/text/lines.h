@@ -3,6 +3,7 @@
 #ifndef FL_DATASETS_TEXT_LINES_H
 #define FL_DATASETS_TEXT_LINES_H
 
+#include "base/text.h"
 #include "datasets/stream.h"
 
 enum { FL_MAX_LINE_BYTES = 16 << 20 };
@@ -21,6 +22,12 @@ void fl_lines_close(fl_lines *lines);
 
 /* Refuses a zero byte, and a line past the limit. */
 fl_status fl_lines_next(fl_lines *lines, fl_line *line, fl_error *error);
+
+/* In place of lines: adds the next `size` bytes or a few more to `text`, as UTF-8. Fewer mean the end. */
+fl_status fl_lines_read(fl_lines *lines, size_t size, fl_text *text, fl_error *error);
+
+/* The same for the start of a file. The caller frees the text whatever the result. */
+fl_status fl_text_file_read(const char *path, size_t size, fl_text *text, fl_error *error);
 
 /* Whether the file starts as text does. One that cannot be read counts too, so that reading it says why. */
 bool fl_is_text_file(const char *path);

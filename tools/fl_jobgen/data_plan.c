@@ -1,6 +1,7 @@
 #include "tools/fl_jobgen/data_plan.h"
 
 #include "datasets/catalogue.h"
+#include "datasets/class_names.h"
 #include "datasets/schema.h"
 #include "job/recipe_keys.h"
 #include "nn/model.h"
@@ -14,17 +15,24 @@ fl_status fl_job_add_digest(fl_job *job, const char *key, const void *bytes, siz
     return json_object_set_new(job->facts, key, json_string(print.text)) == 0 ? FL_OK : FL_NO_MEMORY(error);
 }
 
-/* The schema lies beside the shards, or in a folder that is taken whole. Without one `shape` is left alone.
+/* The folder that describes all sites' data: the one above their shards or lists, or one that is taken whole.
  */
-static fl_status read_schema(const fl_recipe *recipe, fl_data_shape *shape, fl_error *error) {
+static fl_status find_common_folder(const fl_recipe *recipe, fl_path *folder, fl_error *error) {
     const char *mark = strstr(recipe->data.path, "{id}");
     fl_path first;
-    fl_path path;
     FL_TRY(fl_path_format(&first, error, "%.*s%s", mark ? (int)(mark - recipe->data.path) : PATH_MAX,
                           recipe->data.path, mark ? "0" : ""));
-    FL_TRY(fl_recipe_expand_id(&path, first.text, 0, error));
+    FL_TRY(fl_recipe_expand_id(folder, first.text, 0, error));
     if (mark)
-        fl_path_parent(&path, path.text);
+        fl_path_parent(folder, folder->text);
+    return FL_OK;
+}
+
+/* Without a schema, `shape` is left alone. */
+static fl_status read_schema(const fl_recipe *recipe, fl_data_shape *shape, fl_error *error) {
+    const char *mark = strstr(recipe->data.path, "{id}");
+    fl_path path;
+    FL_TRY(find_common_folder(recipe, &path, error));
     FL_TRY(fl_path_join(&path, path.text, FL_SCHEMA_FILE, error));
     if (!fl_exists(path.text))
         return FL_OK;
@@ -57,44 +65,62 @@ static fl_status plan_images(fl_job *job, bool simulated, fl_data_shape *shape, 
     shape->classes = !classes                 ? FL_MAX(shape->classes, DIGITS)
                      : json_is_array(classes) ? (int64_t)json_array_size(classes)
                                               : json_integer_value(classes);
+    if (shape->classes < 2) {
+        fl_error_set(error, "data.classes has one class, but a classifier needs at least two");
+        return fl_recipe_blame(&job->recipe, "data.classes", error);
+    }
     job->facts =
         json_pack("{s:[III], s:I}", "model.input", (json_int_t)shape->channels, (json_int_t)shape->height,
                   (json_int_t)shape->width, "model.classes", (json_int_t)shape->classes);
     return job->facts ? FL_OK : FL_NO_MEMORY(error);
 }
 
-static fl_status add_items_of(const fl_data_source *source, fl_vocabulary *items, fl_error *error) {
+static fl_status add_names_of(const fl_data_source *source, fl_sample_kind kind, fl_vocabulary *items,
+                              fl_error *error) {
     fl_dataset *train = NULL;
     fl_dataset *test = NULL;
     FL_TRY(fl_dataset_load(source, &train, &test, error));
     fl_data_shape own = fl_dataset_shape(train);
     fl_status status = FL_OK;
-    if (own.kind != FL_SAMPLE_SESSION)
-        status = FL_REJECT(error, "%s holds %s, but the model takes click sessions", source->path,
-                           fl_sample_kind_name(own.kind));
+    if (own.kind != kind)
+        status = FL_REJECT(error, "%s holds %s, but the model takes %s", source->path,
+                           fl_sample_kind_name(own.kind), fl_sample_kind_name(kind));
     int32_t index = 0;
-    for (int64_t i = 0; status == FL_OK && fl_dataset_size(train) > 0 && i < own.classes; i++)
+    bool counts = kind == FL_SAMPLE_SCENE || fl_dataset_size(train) > 0;
+    for (int64_t i = 0; status == FL_OK && counts && i < own.classes; i++)
         status = fl_vocabulary_add(items, fl_vocabulary_id(own.vocabulary, (size_t)i), &index, error);
     fl_dataset_free(train);
     fl_dataset_free(test);
     return status;
 }
 
-/* In a simulation every log is on this host, so to look at them gives nothing away. */
+/* In a simulation all the data is on this host, so to look at it gives nothing away. The caller releases
+ * `names` whatever the result. */
+static fl_status pool_names(const fl_recipe *recipe, fl_data_source source, fl_sample_kind kind,
+                            fl_vocabulary **names, fl_error *error) {
+    const char *test = kind == FL_SAMPLE_SCENE ? json_string_value(recipe->data.test) : NULL;
+    fl_path path;
+    fl_path test_path;
+    source.format = recipe->data.format;
+    source.path = path.text;
+    source.test_path = test ? test_path.text : NULL;
+    bool separate = strstr(recipe->data.path, "{id}") || (test && strstr(test, "{id}"));
+    FL_TRY(fl_vocabulary_new(names, error));
+    for (uint32_t site = 0; site < (separate ? recipe->federation.trainers : 1); site++) {
+        FL_TRY(fl_recipe_expand_id(&path, recipe->data.path, site, error));
+        if (test)
+            FL_TRY(fl_recipe_expand_id(&test_path, test, site, error));
+        FL_TRY(add_names_of(&source, kind, *names, error));
+    }
+    return FL_OK;
+}
+
 static fl_status pool_items(const fl_recipe *recipe, const fl_columns *columns, fl_data_shape *shape,
                             fl_error *error) {
-    fl_path path;
-    fl_data_source source = {
-        .format = recipe->data.format, .path = path.text, .columns = *columns, .verbatim = true};
-    int64_t sites = strstr(recipe->data.path, "{id}") ? recipe->federation.trainers : 1;
     fl_vocabulary *items = NULL;
     fl_vocabulary *sorted = NULL;
-    fl_status status = fl_vocabulary_new(&items, error);
-    for (uint32_t site = 0; status == FL_OK && site < sites; site++) {
-        status = fl_recipe_expand_id(&path, recipe->data.path, site, error);
-        if (status == FL_OK)
-            status = add_items_of(&source, items, error);
-    }
+    fl_status status = pool_names(recipe, (fl_data_source){.columns = *columns, .verbatim = true},
+                                  FL_SAMPLE_SESSION, &items, error);
     if (status == FL_OK)
         status = fl_vocabulary_sort(items, NULL, &sorted, error);
     fl_vocabulary_release(items);
@@ -145,18 +171,74 @@ static fl_status plan_sessions(fl_job *job, bool simulated, fl_data_shape *shape
     return fl_job_add_digest(job, "data.vocabulary", ids, size, error);
 }
 
+/* Without a list, `shape` is left alone. */
+static fl_status read_class_list(const fl_recipe *recipe, fl_data_shape *shape, fl_error *error) {
+    fl_path folder;
+    fl_path list;
+    FL_TRY(find_common_folder(recipe, &folder, error));
+    if (!fl_is_folder(folder.text) && fl_ends_with(folder.text, ".txt"))
+        fl_path_parent(&folder, folder.text);
+    return fl_class_list_find(folder.text, &list) ? fl_class_list_read(list.text, shape, error) : FL_OK;
+}
+
+static fl_status find_classes(const fl_recipe *recipe, bool simulated, fl_data_shape *shape,
+                              fl_error *error) {
+    *shape = (fl_data_shape){.kind = FL_SAMPLE_SCENE};
+    FL_TRY(read_schema(recipe, shape, error));
+    if (json_is_array(recipe->data.classes)) {
+        fl_data_shape_free(shape);
+        fl_status status = fl_scenes_shape_from_json(recipe->data.classes, shape, error);
+        return status == FL_INVALID ? fl_recipe_blame(recipe, "data.classes", error) : status;
+    }
+    if (!shape->vocabulary)
+        FL_TRY(read_class_list(recipe, shape, error));
+    if (shape->vocabulary)
+        return FL_OK;
+    if (!simulated) {
+        fl_error_set(
+            error,
+            "data.classes names no classes, and there is no " FL_SCHEMA_FILE
+            " or label_list.txt for %s; list the names, name a "
+            "file with one on each line, or write the schema with fl_data split or fl_data inspect --schema",
+            recipe->data.path);
+        return fl_recipe_blame(recipe, "data.classes", error);
+    }
+    FL_TRY(
+        pool_names(recipe, (fl_data_source){.names_only = true}, FL_SAMPLE_SCENE, &shape->vocabulary, error));
+    *shape = fl_scenes_shape(shape->vocabulary);
+    return fl_data_shape_check(shape, error) == FL_OK ? FL_OK : fl_recipe_blame(recipe, "data.path", error);
+}
+
+static fl_status plan_scenes(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error) {
+    const json_t *classes = job->recipe.data.classes;
+    FL_TRY(find_classes(&job->recipe, simulated, shape, error));
+    if (json_is_integer(classes) && json_integer_value(classes) != shape->classes) {
+        fl_error_set(error,
+                     "data.classes is %" JSON_INTEGER_FORMAT ", but the data names %" PRId64
+                     " classes; list their names, or leave it out",
+                     json_integer_value(classes), shape->classes);
+        return fl_recipe_blame(&job->recipe, "data.classes", error);
+    }
+    size_t size = 0;
+    const char *names = fl_vocabulary_bytes(shape->vocabulary, &size);
+    job->facts = json_pack("{s:I}", "model.classes", (json_int_t)shape->classes);
+    return fl_job_add_digest(job, "model.labels", names, size, error);
+}
+
 static const struct {
     fl_status (*plan)(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error);
-    const char *keys; /* of the recipe, that no other kind uses */
+    const char *keys; /* of the recipe, that not every kind uses */
 } kinds[] = {
     [FL_SAMPLE_IMAGE] = {plan_images, "data.classes"},
     [FL_SAMPLE_SESSION] = {plan_sessions, "data.vocabulary, data.columns, data.layout"},
+    [FL_SAMPLE_SCENE] = {plan_scenes, "data.classes, data.flip"},
 };
 
 static fl_status check_keys(const fl_recipe *recipe, fl_sample_kind kind, fl_error *error) {
     for (const fl_key *key = fl_keys; key < fl_keys + fl_key_count; key++) {
         for (size_t other = 0; other < FL_COUNT(kinds); other++) {
-            if (other == kind || !fl_choices_hold(kinds[other].keys, key->name) ||
+            if (fl_choices_hold(kinds[kind].keys, key->name) ||
+                !fl_choices_hold(kinds[other].keys, key->name) ||
                 fl_key_is_default(key, json_object_get(recipe->values, key->name)))
                 continue;
             fl_error_set(error, "%s has no effect on %s, which takes %s; it is for %s", key->name,

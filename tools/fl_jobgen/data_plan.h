@@ -6,7 +6,8 @@
 #include "job/job.h"
 
 /* Finds the shape of the data that the job's model takes, and makes the job's facts from it. Only a simulated
- * job that has no vocabulary reads any data. The caller frees the shape whatever the result. */
+ * job that has no vocabulary or class names reads any data. The caller frees the shape whatever the result.
+ */
 fl_status fl_job_plan_data(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error);
 
 /* Adds a fact that stands for these bytes. */

@@ -1,5 +1,6 @@
 #include "tools/fl_jobgen/plan.h"
 
+#include "datasets/text/lines.h"
 #include "tools/fl_jobgen/data_plan.h"
 #include "trainer/learner/card.h"
 #include "trainer/learner/rates.h"
@@ -16,10 +17,14 @@ fl_status fl_job_read(fl_job *job, const char *source, fl_words assignments, fl_
     return FL_OK;
 }
 
+enum { MAX_CLASS_FILE = 512 << 10 };
+
 static fl_status split_names(const char *path, const fl_text *content, json_t *names, fl_error *error) {
+    if (content->size > MAX_CLASS_FILE)
+        return FL_REJECT(error, "%s is larger than the limit of %d KiB", path, MAX_CLASS_FILE >> 10);
     if (strlen(content->data) != content->size)
         return FL_REJECT(error, "%s is not UTF-8 text; save it as UTF-8", path);
-    const char *at = content->data + (fl_starts_with(content->data, "\xEF\xBB\xBF") ? 3 : 0);
+    const char *at = content->data;
     while (*(at += strspn(at, " \t\r\n"))) {
         size_t length = strcspn(at, "\r\n");
         size_t kept = length;
@@ -30,9 +35,7 @@ static fl_status split_names(const char *path, const fl_text *content, json_t *n
                              json_array_size(names) + 1);
         at += length;
     }
-    return json_array_size(names) >= 2
-               ? FL_OK
-               : FL_REJECT(error, "%s needs a class name on each line, and at least two", path);
+    return json_array_size(names) > 0 ? FL_OK : FL_REJECT(error, "%s needs a class name on each line", path);
 }
 
 /* Puts the names of a class file in the recipe, so that no site needs the file. */
@@ -41,8 +44,10 @@ static fl_status inline_classes(fl_recipe *recipe, bool simulated, fl_error *err
     if (!path)
         return FL_OK;
     fl_text content = {0};
-    if (fl_file_read(path, 512 << 10, &content, error) != FL_OK)
+    if (fl_text_file_read(path, MAX_CLASS_FILE + 1, &content, error) != FL_OK) {
+        fl_text_free(&content);
         return fl_recipe_blame(recipe, "data.classes", error);
+    }
     json_t *names = json_array();
     fl_status status = split_names(path, &content, names, error);
     fl_text_free(&content);

@@ -1,0 +1,181 @@
+#include "datasets/formats/scenes/builder.h"
+
+#include "datasets/formats/scenes/finder.h"
+#include "datasets/formats/scenes/mend.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_THREADS = 8, PICTURES_A_THREAD = 32, CLASSES_SHOWN = 8 };
+
+fl_status fl_scene_builder_start(fl_scene_builder *builder, const fl_data_source *source, fl_error *error) {
+    *builder = (fl_scene_builder){.source = source,
+                                  .allowed = source->expected ? source->expected->vocabulary : NULL};
+    fl_vocabulary *names = NULL;
+    FL_TRY(fl_vocabulary_new(&names, error));
+    fl_data_shape shape = fl_scenes_shape(names);
+    fl_status status = fl_dataset_new(&shape, 0, &builder->dataset, error);
+    fl_data_shape_free(&shape);
+    return status;
+}
+
+void fl_scene_builder_free(fl_scene_builder *builder) {
+    fl_dataset_free(builder->dataset);
+    fl_text_free(&builder->entries);
+    fl_text_free(&builder->objects);
+    fl_text_free(&builder->paths);
+}
+
+static fl_status refuse_label(const fl_scene_builder *builder, const char *name, fl_error *error) {
+    size_t count = fl_vocabulary_size(builder->allowed);
+    char known[256] = "";
+    char hint[FL_MAX_ID_BYTES + 32] = "";
+    const char *alike = NULL;
+    fl_suggestion suggestion = {.word = name};
+    for (size_t i = 0; i < count; i++) {
+        const char *other = fl_vocabulary_id(builder->allowed, i);
+        fl_suggestion_offer(&suggestion, other);
+        alike = strcasecmp(other, name) == 0 ? other : alike;
+        if (i <= CLASSES_SHOWN)
+            fl_append(known, sizeof known, "%s%s", i ? ", " : "", i < CLASSES_SHOWN ? other : "...");
+    }
+    if (alike || suggestion.best)
+        fl_format(hint, sizeof hint, ", perhaps to '%s'", alike ? alike : suggestion.best);
+    return FL_REJECT(error,
+                     "the label '%s' is not among the classes of %s (%s); change it%s, or add it to them",
+                     name, builder->list ? builder->list : "the job", known, hint);
+}
+
+fl_status fl_scene_builder_label(fl_scene_builder *builder, const char *name, int32_t *label,
+                                 fl_error *error) {
+    FL_TRY(fl_class_name_add(builder->dataset->shape.vocabulary, name, label, error));
+    return !builder->allowed || fl_vocabulary_find(builder->allowed, name) >= 0
+               ? FL_OK
+               : refuse_label(builder, name, error);
+}
+
+/* Far outside any picture, and within both a float and an int32_t. */
+static double bounded(double value) {
+    return fmin(fmax(value, -1e9), 1e9);
+}
+
+fl_box fl_stated_box(double left, double top, double right, double bottom) {
+    return (fl_box){(float)bounded(left), (float)bounded(top), (float)bounded(right), (float)bounded(bottom)};
+}
+
+/* The folders stand for the pictures, which are too many to remember one by one. */
+static fl_status note_folder(fl_scene_builder *builder, const char *picture, fl_error *error) {
+    fl_path folder;
+    fl_path_parent(&folder, picture);
+    if (strcmp(folder.text, builder->last_folder.text) == 0)
+        return FL_OK;
+    builder->last_folder = folder;
+    return fl_dataset_add_origin(builder->dataset, folder.text, error);
+}
+
+fl_status fl_scene_builder_add(fl_scene_builder *builder, const fl_stated_scene *scene, fl_error *error) {
+    if (scene->object_count > FL_MAX_OBJECTS)
+        return FL_REJECT(error, "%s has %zu objects, past the limit of %d; cut the picture into tiles",
+                         scene->path, scene->object_count, FL_MAX_OBJECTS);
+    if (builder->entries.size / sizeof(fl_scene_entry) == FL_MAX_SAMPLES)
+        return FL_REJECT(error, "there are more than the limit of %d pictures", FL_MAX_SAMPLES);
+    if (builder->source->names_only)
+        return FL_OK;
+    fl_scene_entry entry = {.path = builder->paths.size,
+                            .first_object = builder->objects.size / sizeof(fl_object),
+                            .id = scene->id,
+                            .height = (int32_t)bounded(scene->height),
+                            .width = (int32_t)bounded(scene->width),
+                            .object_count = (int32_t)scene->object_count,
+                            .wrong_name = scene->wrong_name};
+    fl_text_add(&builder->entries, &entry, sizeof entry);
+    fl_text_add(&builder->paths, scene->path, strlen(scene->path) + 1);
+    if (scene->object_count > 0)
+        fl_text_add(&builder->objects, scene->objects, scene->object_count * sizeof(fl_object));
+    if (builder->entries.failed || builder->paths.failed || builder->objects.failed)
+        return FL_NO_MEMORY(error);
+    return note_folder(builder, scene->path, error);
+}
+
+/* Pictures are handed out in order and each is seen through, so the first bad one is always found. */
+typedef struct {
+    const fl_dataset *dataset;
+    fl_image_header *headers;
+    atomic_size_t next;
+} inspection;
+
+typedef struct {
+    inspection *shared;
+    pthread_t thread;
+    size_t index; /* of the picture that `status` is about */
+    fl_status status;
+    fl_error error;
+} inspector;
+
+static void *inspect(void *context) {
+    inspector *self = context;
+    const fl_dataset *dataset = self->shared->dataset;
+    while (self->status == FL_OK &&
+           (self->index = atomic_fetch_add(&self->shared->next, 1)) < dataset->size) {
+        const char *path = fl_dataset_scene(dataset, self->index).path;
+        self->status = fl_require_file(path, &self->error);
+        if (self->status == FL_OK)
+            self->status = fl_image_check(path, &self->shared->headers[self->index], &self->error);
+    }
+    atomic_store(&self->shared->next, dataset->size);
+    return NULL;
+}
+
+static fl_status check_pictures(const fl_dataset *dataset, fl_image_header *headers, fl_error *error) {
+    cpu_set_t cpus;
+    size_t wanted = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
+    wanted = FL_MIN(FL_MIN(wanted, MAX_THREADS), dataset->size / PICTURES_A_THREAD);
+    inspection shared = {.dataset = dataset, .headers = headers};
+    inspector inspectors[MAX_THREADS];
+    for (size_t i = 0; i < MAX_THREADS; i++)
+        inspectors[i] = (inspector){.shared = &shared};
+    size_t count = 1;
+    while (count < wanted &&
+           pthread_create(&inspectors[count].thread, NULL, inspect, &inspectors[count]) == 0)
+        count++;
+    inspect(&inspectors[0]);
+    const inspector *first = &inspectors[0];
+    for (size_t i = 1; i < count; i++) {
+        pthread_join(inspectors[i].thread, NULL);
+        first = inspectors[i].index < first->index ? &inspectors[i] : first;
+    }
+    if (first->status != FL_OK)
+        *error = first->error;
+    return first->status;
+}
+
+static fl_bytes *take_block(fl_text *text) {
+    fl_bytes *block = fl_bytes_copy(text->data ? text->data : "", text->size);
+    fl_text_free(text);
+    return block;
+}
+
+fl_status fl_scene_builder_finish(fl_scene_builder *builder, fl_dataset **dataset, fl_error *error) {
+    fl_dataset *made = *dataset = builder->dataset;
+    builder->dataset = NULL;
+    made->shape = fl_scenes_shape(made->shape.vocabulary);
+    made->size = builder->entries.size / sizeof(fl_scene_entry);
+    made->scenes = (fl_scene_entry *)(void *)builder->entries.data;
+    builder->entries = (fl_text){0};
+    made->paths = take_block(&builder->paths);
+    made->objects = take_block(&builder->objects);
+    free(made->labels);
+    made->labels = calloc(made->size + 1, sizeof *made->labels);
+    fl_image_header *headers = calloc(made->size + 1, sizeof *headers);
+    fl_status status = made->paths && made->objects && made->labels && headers
+                           ? check_pictures(made, headers, error)
+                           : FL_NO_MEMORY(error);
+    if (status == FL_OK)
+        fl_scenes_mend(made->scenes, headers, made->size, made->objects->data);
+    free(headers);
+    return status;
+}
