@@ -27,7 +27,7 @@ typedef struct {
         const char *format, *path;
         json_t *test; /* a path or a fraction */
         const char *partition;
-        double alpha;
+        double alpha, flip;
         int64_t seed;
         json_t *classes;
         json_t *vocabulary; /* a path or a count */

@@ -139,6 +139,7 @@ const fl_key fl_keys[] = {
     KEY(data.vocabulary, TREE, "null", "The [items of a click log](recommendation.md#the-vocabulary): a catalogue file, or a count. Null: what `schema.yaml` says. Its content is part of the job's identity", .check = check_vocabulary, .operational = true),
     KEY(data.columns, MAPPING, "{}", "A click table's `session`, `item` and `time` columns, each by name or by number from 1. Those left out are worked out"),
     KEY(data.layout, TEXT, "auto", "`lines` says that each line of a click log is a session", .choices = "auto, lines"),
+    KEY(data.flip, NUMBER, "0.5", "Detectors: the chance that a training picture is mirrored left to right", RANGE(0, 1)),
     RESERVED("data.label", "null"),
 
     KEY(federation.trainers, INTEGER, "4", "Trainers, with ids from 0", RANGE(1, FL_MAX_TRAINERS)),

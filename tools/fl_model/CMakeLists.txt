@@ -1,3 +1,6 @@
+pkg_check_modules(DRAWING REQUIRED IMPORTED_TARGET cairo fontconfig)
+
 flurry_program(fl_model
-  SOURCES classify.c eval.c info.c main.c picture.c predict.c recommend.c saved_model.c
-  USES fl_card fl_image)
+  SOURCES classify.c detect.c drawing.c eval.c eval_detector.c info.c main.c picture.c predict.c recommend.c
+          saved_model.c
+  USES fl_card fl_image PkgConfig::DRAWING)

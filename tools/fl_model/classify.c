@@ -6,7 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void print_input(const fl_data_shape *shape) {
+static void print_input(const fl_saved_model *model) {
+    const fl_data_shape *shape = &model->shape;
     char sizes[FL_SHAPE_TEXT];
     fl_shape_format(sizes, 3, (int64_t[]){shape->channels, shape->height, shape->width});
     printf("%-14s %s\n%-14s %" PRId64 "\n", "Input", sizes, "Classes", shape->classes);
@@ -75,4 +76,8 @@ static fl_status predict(fl_saved_model *model, const fl_model_settings *setting
     return status;
 }
 
-const fl_presenter fl_classifier = {print_input, print_scores, NULL, predict};
+const fl_presenter fl_classifier = {.print_input = print_input,
+                                    .batch = FL_EVAL_BATCH,
+                                    .evaluate = fl_eval_by_totals,
+                                    .print_scores = print_scores,
+                                    .predict = predict};

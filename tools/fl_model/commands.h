@@ -8,8 +8,9 @@
 #include "nn/network.h"
 
 typedef struct {
-    const char *device, *data, *split, *columns, *layout;
+    const char *device, *data, *split, *columns, *layout, *draw, *detections;
     int64_t threads, top;
+    double min_score;
     bool json, as_is;
 } fl_model_settings;
 
@@ -43,19 +44,35 @@ void fl_saved_model_close(fl_saved_model *model);
 fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
                                fl_error *error);
 
+/* Refuses an option that only a detector takes, if it was given for another model. */
+fl_status fl_check_box_option(const fl_saved_model *model, const char *name, bool given, fl_error *error);
+
 /* What the verbs do differently for each kind of sample. */
 typedef struct {
-    void (*print_input)(const fl_data_shape *shape);
-    void (*print_scores)(const fl_totals *totals);
+    void (*print_input)(const fl_saved_model *model);
+    int64_t batch; /* in evaluation */
+    bool finds_boxes;
 
-    /* Logs what reading the data met with, and gives it as more keys for eval's JSON. May be NULL. */
+    /* Prints the scores of a started model. Of the two splits, one that is not wanted is NULL. */
+    fl_status (*evaluate)(const fl_saved_model *model, const fl_model_settings *settings,
+                          const fl_dataset *splits[2], fl_error *error);
+
+    /* These two serve fl_eval_by_totals. The second logs what reading the data met with, and gives it as more
+     * keys for the JSON; it may be NULL. */
+    void (*print_scores)(const fl_totals *totals);
     json_t *(*describe_data)(const fl_click_counts *counts);
 
     fl_status (*predict)(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
                          fl_error *error);
 } fl_presenter;
 
-extern const fl_presenter fl_classifier, fl_recommender;
+extern const fl_presenter fl_classifier, fl_recommender, fl_detector;
+
+enum { FL_EVAL_BATCH = 64 };
+fl_status fl_eval_by_totals(const fl_saved_model *model, const fl_model_settings *settings,
+                            const fl_dataset *splits[2], fl_error *error);
+fl_status fl_eval_detector(const fl_saved_model *model, const fl_model_settings *settings,
+                           const fl_dataset *splits[2], fl_error *error);
 
 const fl_presenter *fl_presenter_of(const fl_saved_model *model);
 

@@ -5,13 +5,13 @@
 
 #include <string.h>
 
-enum { BATCH = 64 };
-
 static const fl_option options[] = {
     {"data", "PATH", FL_OPTION_TEXT, offsetof(fl_model_settings, data),
      "A folder, or a file to take whole (required)", 0, 0},
     {"split", "S", FL_OPTION_TEXT, offsetof(fl_model_settings, split), "test (the default), train or all", 0,
      0},
+    {"detections", "FILE", FL_OPTION_TEXT, offsetof(fl_model_settings, detections),
+     "Also write what a detector found, in COCO's results format", 0, 0},
     FL_COLUMNS_OPTION(fl_model_settings),
     FL_LAYOUT_OPTION(fl_model_settings),
     FL_DEVICE_OPTION,
@@ -32,13 +32,13 @@ const fl_command fl_eval_command = {
 
 static fl_status score(const fl_saved_model *model, const fl_dataset *dataset, fl_error *error) {
     fl_batcher *batcher = NULL;
-    fl_status status = fl_batcher_new(&model->shape, BATCH, &batcher, error);
+    fl_status status = fl_batcher_new(&model->shape, FL_EVAL_BATCH, &batcher, error);
     size_t size = fl_dataset_size(dataset);
-    for (size_t first = 0; status == FL_OK && first < size; first += BATCH) {
-        uint32_t indices[BATCH];
-        for (size_t i = 0; i < BATCH; i++)
+    for (size_t first = 0; status == FL_OK && first < size; first += FL_EVAL_BATCH) {
+        uint32_t indices[FL_EVAL_BATCH];
+        for (size_t i = 0; i < FL_EVAL_BATCH; i++)
             indices[i] = (uint32_t)(first + i);
-        fl_batch batch = fl_batcher_gather(batcher, dataset, indices, FL_MIN(size - first, BATCH));
+        fl_batch batch = fl_batcher_gather(batcher, dataset, indices, FL_MIN(size - first, FL_EVAL_BATCH));
         status = fl_network_evaluate(model->network, &batch, error);
     }
     fl_batcher_free(batcher);
@@ -64,9 +64,8 @@ static fl_status print_json(const fl_saved_model *model, const fl_totals *totals
     return FL_NO_MEMORY(error);
 }
 
-/* Of the two splits, one that is not wanted is NULL. */
-static fl_status evaluate(const fl_saved_model *model, const fl_model_settings *settings,
-                          const fl_dataset *splits[2], fl_error *error) {
+fl_status fl_eval_by_totals(const fl_saved_model *model, const fl_model_settings *settings,
+                            const fl_dataset *splits[2], fl_error *error) {
     fl_click_counts counts = {0};
     for (size_t i = 0; i < 2; i++) {
         if (!splits[i])
@@ -98,7 +97,8 @@ fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, 
     bool wants_test = all || strcmp(settings->split, "test") == 0;
     if (!wants_train && !wants_test)
         return FL_REJECT(error, "--split needs test, train or all, not '%s'", settings->split);
-    FL_TRY(fl_saved_model_start(model, settings, BATCH, error));
+    FL_TRY(fl_check_box_option(model, "detections", settings->detections, error));
+    FL_TRY(fl_saved_model_start(model, settings, fl_presenter_of(model)->batch, error));
     fl_data_source source = {.format = "auto", .path = settings->data, .expected = &model->shape};
     FL_TRY(fl_columns_parse(&source.columns, settings->layout, settings->columns, error));
     fl_dataset *train = NULL;
@@ -106,7 +106,7 @@ fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, 
     FL_TRY(fl_dataset_load(&source, &train, &test, error));
     const fl_dataset *splits[] = {wants_train || !fl_is_folder(settings->data) ? train : NULL,
                                   wants_test ? test : NULL};
-    fl_status status = evaluate(model, settings, splits, error);
+    fl_status status = fl_presenter_of(model)->evaluate(model, settings, splits, error);
     fl_dataset_free(train);
     fl_dataset_free(test);
     return status;

@@ -53,7 +53,7 @@ fl_status fl_info_run(fl_saved_model *model, const fl_model_settings *settings, 
     print_row("", "Job", fl_safetensors_metadata(model->file, "flurry.job"));
     print_row("", "Round", fl_safetensors_metadata(model->file, "flurry.round"));
     if (model->card)
-        fl_presenter_of(model)->print_input(&model->shape);
+        fl_presenter_of(model)->print_input(model);
     const fl_layout *layout = fl_safetensors_layout(model->file);
     printf("%-14s %" PRId64 "\n", "Parameters", layout->size);
     for (size_t i = 0; i < layout->count; i++) {

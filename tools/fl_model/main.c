@@ -6,7 +6,8 @@ typedef fl_status (*model_action)(fl_saved_model *model, const fl_model_settings
                                   fl_error *error);
 
 static fl_status run(const fl_command *command, model_action action, int argc, char **argv, fl_error *error) {
-    fl_model_settings settings = {.device = "auto", .split = "test", .threads = 1, .top = FL_RANK_CUTOFF};
+    fl_model_settings settings = {
+        .device = "auto", .split = "test", .threads = 1, .top = FL_RANK_CUTOFF, .min_score = 0.5};
     fl_arguments arguments;
     fl_saved_model model = {0};
     fl_status status = fl_command_parse(command, argc, argv, &settings, &arguments, error);

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void print_input(const fl_data_shape *shape) {
-    printf("%-14s click sessions\n%-14s %" PRId64 "\n", "Input", "Items", shape->classes);
+static void print_input(const fl_saved_model *model) {
+    printf("%-14s click sessions\n%-14s %" PRId64 "\n", "Input", "Items", model->shape.classes);
 }
 
 static void print_scores(const fl_totals *totals) {
@@ -119,4 +119,9 @@ static fl_status predict(fl_saved_model *model, const fl_model_settings *setting
     return status;
 }
 
-const fl_presenter fl_recommender = {print_input, print_scores, describe_data, predict};
+const fl_presenter fl_recommender = {.print_input = print_input,
+                                     .batch = FL_EVAL_BATCH,
+                                     .evaluate = fl_eval_by_totals,
+                                     .print_scores = print_scores,
+                                     .describe_data = describe_data,
+                                     .predict = predict};

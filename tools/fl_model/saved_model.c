@@ -40,9 +40,16 @@ void fl_saved_model_close(fl_saved_model *model) {
 }
 
 const fl_presenter *fl_presenter_of(const fl_saved_model *model) {
-    static const fl_presenter *const presenters[] = {
-        [FL_SAMPLE_IMAGE] = &fl_classifier, [FL_SAMPLE_SESSION] = &fl_recommender};
+    static const fl_presenter *const presenters[] = {[FL_SAMPLE_IMAGE] = &fl_classifier,
+                                                     [FL_SAMPLE_SESSION] = &fl_recommender,
+                                                     [FL_SAMPLE_SCENE] = &fl_detector};
     return presenters[model->shape.kind];
+}
+
+fl_status fl_check_box_option(const fl_saved_model *model, const char *name, bool given, fl_error *error) {
+    if (given && !fl_presenter_of(model)->finds_boxes)
+        return FL_REJECT(error, "--%s is for detectors, and %s is not one", name, model->path);
+    return FL_OK;
 }
 
 static fl_status load_weights(fl_saved_model *model, const fl_network_settings *settings, float *weights,

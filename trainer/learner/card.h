@@ -5,6 +5,8 @@
  *    "labels": ["0", "1", ...]}
  *   {"name": "gru4rec", "options": {"tied": true}, "input": "sessions", "preprocessing": {},
  *    "labels": ["214507331", "214507365", ...]}
+ *   {"name": "faster_rcnn_tiny", "options": {}, "input": "pictures",
+ *    "preprocessing": {"divide_by": 255, "mean": [...], "std": [...]}, "labels": ["Platelets", "RBC", "WBC"]}
  */
 #ifndef FL_TRAINER_LEARNER_CARD_H
 #define FL_TRAINER_LEARNER_CARD_H

@@ -4,21 +4,22 @@
 #include "nn/network.h"
 #include "nn/schedule.h"
 #include "trainer/learner/card.h"
+#include "trainer/learner/exam.h"
+#include "trainer/learner/feeder.h"
 #include "trainer/learner/rates.h"
 #include "trainer/learner/task.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { EVALUATION_BATCH = 64 };
-
-/* What one worker trains with. */
+/* What one worker trains and scores with. */
 typedef struct {
     fl_network *network;
-    fl_batcher *batcher;
+    fl_batcher *batcher;                   /* NULL for scenes */
+    fl_scene_loader *loader, *test_loader; /* NULL but for scenes */
+    fl_feeder *feeder;
     float *whole;          /* see fl_turn_room */
-    uint32_t *order;       /* room for the largest shard */
-    uint32_t *frequencies; /* one for each item; NULL without a vocabulary */
+    uint32_t *frequencies; /* sessions: one for each item */
 } engine;
 
 typedef struct {
@@ -28,6 +29,7 @@ typedef struct {
     fl_data_shape shape;
     double *rate_multipliers;
     fl_shards *shards;
+    fl_picture_cache *pictures;
     size_t engine_count;
     engine engines[];
 } native;
@@ -47,34 +49,12 @@ static double learning_rate(const fl_recipe *recipe, const fl_turn *turn) {
     return recipe->local.lr * fl_schedule_factor(&schedule, turn->round);
 }
 
-static void list_samples(uint32_t *list, fl_samples samples, size_t first, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        list[i] = samples.indices ? samples.indices[first + i] : (uint32_t)(first + i);
-}
-
-/* A trainer's batches form one endless sequence: pass after pass over its shard, each shuffled by its number.
- * A turn takes the next stretch of it, so the place to go on from follows from the turns that have counted.
- */
 static fl_status run_steps(const native *self, const engine *worker, const fl_turn *turn, fl_error *error) {
-    const fl_recipe *recipe = self->recipe;
-    fl_samples samples = fl_shards_train(self->shards, turn->trainer);
-    size_t batch_size = (size_t)recipe->local.batch_size;
-    uint64_t per_pass = (samples.count + batch_size - 1) / batch_size;
-    uint64_t steps =
-        recipe->local.steps >= 0 ? (uint64_t)recipe->local.steps : (uint64_t)recipe->local.epochs * per_pass;
-    uint64_t first = (uint64_t)turn->turns * steps;
-    double rate = learning_rate(recipe, turn);
-    for (uint64_t step = first; per_pass > 0 && step < first + steps && !atomic_load(turn->cancelled);
-         step++) {
-        size_t start = step % per_pass * batch_size;
-        if (start == 0 || step == first) {
-            fl_random random =
-                fl_random_stream((uint64_t)recipe->seed, "batches", turn->trainer, step / per_pass);
-            list_samples(worker->order, samples, 0, samples.count);
-            fl_random_shuffle(&random, worker->order, samples.count);
-        }
-        fl_batch batch = fl_batcher_gather(worker->batcher, samples.dataset, worker->order + start,
-                                           FL_MIN(batch_size, samples.count - start));
+    double rate = learning_rate(self->recipe, turn);
+    uint64_t steps = fl_feeder_begin(worker->feeder, turn->trainer, turn->turns);
+    for (uint64_t step = 0; step < steps && !atomic_load(turn->cancelled); step++) {
+        fl_batch batch;
+        FL_TRY(fl_feeder_next(worker->feeder, &batch, error));
         FL_TRY(fl_network_train(worker->network, &batch, rate, error));
     }
     return FL_OK;
@@ -128,20 +108,37 @@ static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *er
         return FL_FAIL(error, "the scheduler asks for an evaluation, which this job does not have");
     fl_samples samples = fl_shards_test(self->shards, turn->trainer);
     FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
-    for (size_t start = 0; start < samples.count && !atomic_load(turn->cancelled);
-         start += EVALUATION_BATCH) {
-        uint32_t list[EVALUATION_BATCH];
-        size_t count = FL_MIN(EVALUATION_BATCH, samples.count - start);
-        list_samples(list, samples, start, count);
-        fl_batch batch = fl_batcher_gather(worker->batcher, samples.dataset, list, count);
-        FL_TRY(fl_network_evaluate(worker->network, &batch, error));
-    }
+    if (worker->test_loader)
+        return fl_examine_detector(worker->network, worker->test_loader, samples, turn, error);
+    FL_TRY(fl_examine(worker->network, worker->batcher, samples, turn, error));
     return report_totals(self, turn, false, error);
+}
+
+/* Gives a worker its source of batches. */
+static fl_status make_supply(native *self, engine *worker, int64_t max_batch, bool one_trainer,
+                             fl_error *error) {
+    if (self->shape.kind == FL_SAMPLE_SCENE) {
+        if (!self->pictures)
+            FL_TRY(fl_picture_cache_new(FL_PICTURE_CACHE_BYTES, &self->pictures, error));
+        fl_scene_loader_settings loading = {fl_graph_framing(self->graph), FL_BATCHES_AHEAD, self->pictures};
+        FL_TRY(fl_scene_loader_new(&loading, &worker->loader, error));
+        FL_TRY(fl_scene_loader_new(&loading, &worker->test_loader, error));
+    } else {
+        FL_TRY(fl_batcher_new(&self->shape, max_batch, &worker->batcher, error));
+    }
+    if (self->shape.kind == FL_SAMPLE_SESSION) {
+        worker->frequencies = calloc((size_t)self->shape.classes, sizeof *worker->frequencies);
+        if (!worker->frequencies)
+            return FL_NO_MEMORY(error);
+    }
+    fl_feeder_settings feeding = {self->recipe, self->shards, worker->batcher, worker->loader, one_trainer};
+    return fl_feeder_new(&feeding, &worker->feeder, error);
 }
 
 static fl_status make_engines(native *self, const fl_native_settings *settings, fl_error *error) {
     const fl_recipe *recipe = self->recipe;
     size_t largest = fl_shards_largest(self->shards);
+    int64_t test_batch = self->shape.kind == FL_SAMPLE_SCENE ? 1 : FL_EXAM_BATCH;
     FL_TRY(fl_rate_multipliers_find(recipe->local.lr_multipliers, fl_graph_layout(self->graph),
                                     &self->rate_multipliers, error));
     fl_optimizer_settings optimizer = {.name = recipe->local.optimizer,
@@ -155,19 +152,14 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
     fl_network_settings network = {
         .device = settings->device ? settings->device : recipe->local.device,
         .threads = settings->threads > 0 ? settings->threads : (int)recipe->local.threads,
-        .max_batch = FL_MAX(FL_MIN(recipe->local.batch_size, (int64_t)largest), EVALUATION_BATCH),
+        .max_batch = FL_MAX(FL_MIN(recipe->local.batch_size, (int64_t)largest), test_batch),
         .optimizer = trains(recipe) ? &optimizer : NULL};
     int64_t clicks = fl_shards_most_clicks(self->shards, (size_t)network.max_batch);
     network.max_clicks = FL_MAX(clicks, 2);
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
         FL_TRY(fl_network_new(self->graph, &network, &worker->network, error));
-        FL_TRY(fl_batcher_new(&self->shape, network.max_batch, &worker->batcher, error));
         FL_TRY(fl_turn_room(&settings->job->parts, &worker->whole, error));
-        worker->order = calloc(largest + 1, sizeof *worker->order);
-        if (self->shape.vocabulary)
-            worker->frequencies = calloc((size_t)self->shape.classes, sizeof *worker->frequencies);
-        if (!worker->order || (self->shape.vocabulary && !worker->frequencies))
-            return FL_NO_MEMORY(error);
+        FL_TRY(make_supply(self, worker, network.max_batch, !settings->everyone, error));
     }
     self->learner.device = fl_network_device(self->engines[0].network);
     if (recipe->local.keep_optimizer && trains(recipe))
@@ -224,10 +216,13 @@ void fl_native_learner_free(fl_learner *learner) {
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
         fl_network_free(worker->network);
         fl_batcher_free(worker->batcher);
+        fl_scene_loader_free(worker->loader);
+        fl_scene_loader_free(worker->test_loader);
+        fl_feeder_free(worker->feeder);
         free(worker->whole);
-        free(worker->order);
         free(worker->frequencies);
     }
+    fl_picture_cache_free(self->pictures);
     fl_shards_free(self->shards);
     fl_graph_free(self->graph);
     fl_data_shape_free(&self->shape);

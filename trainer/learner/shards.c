@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "datasets/partition.h"
+#include "datasets/scenes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ typedef struct {
 struct fl_shards {
     fl_partition parts[SPLITS];
     fl_click_counts counts[SPLITS]; /* of all that was read */
+    fl_scene_counts scenes[SPLITS]; /* likewise */
     size_t site_count;
     site sites[];
 };
@@ -53,7 +55,7 @@ static fl_samples find(const fl_shards *shards, uint32_t trainer, int split) {
     const fl_dataset *dataset = shards->sites[shards->site_count > 1 ? trainer : 0].splits[split];
     const fl_partition *parts = &shards->parts[split];
     if (parts->parts == 0)
-        return (fl_samples){dataset, NULL, fl_dataset_size(dataset)};
+        return fl_samples_all(dataset);
     return (fl_samples){dataset, parts->indices + parts->starts[trainer],
                         parts->starts[trainer + 1] - parts->starts[trainer]};
 }
@@ -78,9 +80,12 @@ static fl_status load(fl_shards *shards, const fl_shards_request *request, fl_er
     const fl_recipe *recipe = request->recipe;
     for (uint32_t i = 0; i < shards->site_count; i++) {
         FL_TRY(load_site(request, request->everyone ? i : request->trainer, &shards->sites[i], error));
-        for (int split = TRAIN; split < SPLITS; split++)
-            fl_click_counts_add(&shards->counts[split],
-                                fl_dataset_click_counts(shards->sites[i].splits[split]));
+        for (int split = TRAIN; split < SPLITS; split++) {
+            const fl_dataset *dataset = shards->sites[i].splits[split];
+            fl_scene_counts scenes = fl_dataset_scene_counts(dataset);
+            fl_click_counts_add(&shards->counts[split], fl_dataset_click_counts(dataset));
+            fl_scene_counts_add(&shards->scenes[split], &scenes);
+        }
     }
     if (request->data || strcmp(recipe->data.partition, "none") == 0)
         return FL_OK;
@@ -148,8 +153,10 @@ int64_t fl_shards_most_clicks(const fl_shards *shards, size_t batch_size) {
 void fl_shards_announce(const fl_shards *shards) {
     for (int split = TRAIN; split < SPLITS; split++) {
         const fl_click_counts *counts = &shards->counts[split];
+        const char *name = split == TRAIN ? "training" : "test";
         if (counts->sessions + counts->one_click_sessions > 0)
-            fl_log("%s data: %s", split == TRAIN ? "training" : "test",
-                   fl_click_counts_summarise(counts).text);
+            fl_log("%s data: %s", name, fl_click_counts_summarise(counts).text);
+        if (shards->scenes[split].pictures > 0)
+            fl_log("%s data: %s", name, fl_scene_counts_summarise(&shards->scenes[split]).text);
     }
 }

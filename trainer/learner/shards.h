@@ -4,6 +4,7 @@
 
 #include "datasets/clicks.h"
 #include "job/recipe.h"
+#include "trainer/learner/samples.h"
 
 typedef struct fl_shards fl_shards;
 
@@ -19,12 +20,6 @@ typedef struct {
 fl_status fl_shards_load(const fl_shards_request *request, fl_shards **shards, fl_error *error);
 void fl_shards_free(fl_shards *shards);
 
-typedef struct {
-    const fl_dataset *dataset;
-    const uint32_t *indices; /* NULL: the whole dataset */
-    size_t count;
-} fl_samples;
-
 /* `trainer` is one that was loaded. */
 fl_samples fl_shards_train(const fl_shards *shards, uint32_t trainer);
 fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer);
@@ -35,7 +30,7 @@ size_t fl_shards_largest(const fl_shards *shards);
 /* The most clicks that a batch of so many training or test sessions can hold. */
 int64_t fl_shards_most_clicks(const fl_shards *shards, size_t batch_size);
 
-/* Logs what reading click logs skipped, or found outside the vocabulary. */
+/* Logs what reading click logs or annotations skipped or mended. */
 void fl_shards_announce(const fl_shards *shards);
 
 #endif

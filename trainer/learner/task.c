@@ -1,5 +1,8 @@
 #include "trainer/learner/task.h"
 
+#include "datasets/framing.h"
+
+#include <math.h>
 #include <string.h>
 
 enum { PIXEL_DIVISOR = 255 };
@@ -74,10 +77,56 @@ static size_t session_figures(const fl_totals *totals, bool training, fl_figure 
     return training ? 1 : 3;
 }
 
+static json_t *write_channels(const float values[3]) {
+    json_t *list = json_array();
+    for (int i = 0; i < 3; i++)
+        json_array_append_new(list, json_real(round(values[i] * 1e6) / 1e6));
+    return list;
+}
+
+static bool has_channels(const json_t *list, const float values[3]) {
+    bool same = json_array_size(list) == 3;
+    for (size_t i = 0; same && i < 3; i++)
+        same = fabs(json_number_value(json_array_get(list, i)) - values[i]) < 1e-6;
+    return same;
+}
+
+static json_t *write_scene_input(const fl_data_shape *shape) {
+    (void)shape;
+    return json_pack("{s:s, s:{s:i, s:o, s:o}}", "input", "pictures", "preprocessing", "divide_by",
+                     PIXEL_DIVISOR, "mean", write_channels(fl_pixel_mean), "std",
+                     write_channels(fl_pixel_deviation));
+}
+
+static fl_status read_scene_input(const json_t *card, fl_data_shape *shape, fl_error *error) {
+    const char *input = json_string_value(json_object_get(card, "input"));
+    if (!input || strcmp(input, "pictures") != 0)
+        return FL_REJECT(error, "the model card's input is not \"pictures\"");
+    const json_t *steps = json_object_get(card, "preprocessing");
+    if (json_object_size(steps) != 3 ||
+        json_number_value(json_object_get(steps, "divide_by")) != PIXEL_DIVISOR ||
+        !has_channels(json_object_get(steps, "mean"), fl_pixel_mean) ||
+        !has_channels(json_object_get(steps, "std"), fl_pixel_deviation))
+        return refuse_preprocessing("division by 255 with ImageNet's mean and std", error);
+    return fl_scenes_shape_from_json(json_object_get(card, "labels"), shape, error);
+}
+
+static size_t scene_figures(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]) {
+    static const char *const names[FL_LOSS_PARTS] = {[FL_LOSS_OBJECTNESS] = "loss_objectness",
+                                                     [FL_LOSS_PROPOSAL_BOX] = "loss_rpn_box_reg",
+                                                     [FL_LOSS_CLASS] = "loss_classifier",
+                                                     [FL_LOSS_BOX] = "loss_box_reg"};
+    figures[0] = (fl_figure){"loss", totals->loss, (double)totals->samples};
+    for (int part = 0; part < FL_LOSS_PARTS; part++)
+        figures[1 + part] = (fl_figure){names[part], totals->parts[part], (double)totals->samples};
+    return training ? 1 + FL_LOSS_PARTS : 0;
+}
+
 const fl_task_type *fl_task_type_of(fl_sample_kind kind) {
     static const fl_task_type types[] = {
         [FL_SAMPLE_IMAGE] = {write_image_input, read_image_input, image_figures},
         [FL_SAMPLE_SESSION] = {write_session_input, read_session_input, session_figures},
+        [FL_SAMPLE_SCENE] = {write_scene_input, read_scene_input, scene_figures},
     };
     return &types[kind];
 }

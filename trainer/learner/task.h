@@ -1,12 +1,12 @@
-/* What differs between the things that models do: classify images, or predict a session's next click. A new
- * task is a row in task.c. */
+/* What differs between the things that models do: classify images, predict a session's next click, or find
+ * objects. A new task is a row in task.c. */
 #ifndef FL_TRAINER_LEARNER_TASK_H
 #define FL_TRAINER_LEARNER_TASK_H
 
 #include "datasets/dataset.h"
 #include "nn/network.h"
 
-enum { FL_MAX_FIGURES = 3 };
+enum { FL_MAX_FIGURES = 1 + FL_LOSS_PARTS };
 
 /* A metric as a sum, so that sites' figures pool exactly. */
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
     /* Reads them back, with the labels, which are known to be strings. The caller frees the shape. */
     fl_status (*read_input)(const json_t *card, fl_data_shape *shape, fl_error *error);
 
-    /* Gives how many it wrote. The loss comes first. */
+    /* Gives how many it wrote. The loss comes first. A detector's test is a survey, and has no totals. */
     size_t (*figures)(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]);
 } fl_task_type;
 
