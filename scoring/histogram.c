@@ -1,7 +1,6 @@
 #include "scoring/histogram.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 /* The logits of scores from 0.02 to the last float below 1. Those outside fall in the end bins. */
@@ -16,18 +15,6 @@ static uint32_t bin_of(float score, uint32_t bins) {
 /* Only the order of scores matters, so a pooled rank's is the logit in the middle of its bin. */
 static float middle_of(uint32_t bin, uint32_t bins) {
     return (float)(TOP_LOGIT - (bin + 0.5) / bins * LOGIT_RANGE);
-}
-
-/* False, changing nothing, if the counts would wrap. */
-static bool absorb(fl_rank *total, const fl_rank *rank) {
-    if (rank->count > UINT32_MAX - total->count)
-        return false;
-    total->count += rank->count;
-    for (int level = 0; level < FL_OVERLAPS; level++) {
-        total->hits[level] += rank->hits[level];
-        total->excused[level] += rank->excused[level];
-    }
-    return true;
 }
 
 /* Writing. */
@@ -69,7 +56,7 @@ static bool fits(writer *out, const fl_ranking *ranking, uint32_t bins) {
         const uint64_t cell = cell_of(&ranking->ranks[i], bins);
         fl_rank total = {0};
         for (; i < ranking->count && cell_of(&ranking->ranks[i], bins) == cell; i++)
-            if (!absorb(&total, &ranking->ranks[i]))
+            if (!fl_rank_absorb(&total, &ranking->ranks[i]))
                 return false;
         put(out, cell - next_cell);
         put(out, total.count);
@@ -128,22 +115,6 @@ static fl_status add_cells(fl_ranking *pooled, reader *in, uint32_t bins, fl_err
     return in->broken ? FL_REJECT(error, "its score histogram is malformed") : FL_OK;
 }
 
-/* Joins the ranks of equal class and score, so that memory follows the bins and not the sites. */
-static void join_equals(fl_ranking *pooled) {
-    fl_ranking_sort(pooled);
-    size_t kept = 0;
-    for (size_t i = 0; i < pooled->count; i++) {
-        const fl_rank rank = pooled->ranks[i];
-        fl_rank *last = &pooled->ranks[kept > 0 ? kept - 1 : 0];
-        if (kept > 0 && last->label == rank.label && last->score == rank.score && absorb(last, &rank))
-            continue;
-        pooled->ranks[kept] = rank;
-        pooled->ranks[kept].arrival = kept;
-        kept++;
-    }
-    pooled->count = kept;
-}
-
 fl_status fl_histogram_pool(fl_ranking *pooled, fl_histogram histogram, fl_error *error) {
     reader in = {.histogram = histogram};
     const uint32_t pictures = take(&in), bins = take(&in);
@@ -159,6 +130,8 @@ fl_status fl_histogram_pool(fl_ranking *pooled, fl_histogram histogram, fl_error
     pooled->pictures += pictures;
     for (size_t label = 0; label < pooled->classes; label++)
         pooled->objects[label] += histogram.numbers[objects_at + label];
-    join_equals(pooled);
+    pooled->binned = true;
+    if (pooled->count > 2 * pooled->sorted) /* so that memory follows the bins, and not the sites */
+        fl_ranking_sort(pooled);
     return FL_OK;
 }

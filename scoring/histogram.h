@@ -12,7 +12,7 @@
 #include "scoring/ranking.h"
 
 /* The limit is on the numbers as protobuf varints, and leaves room in a message for the rest of a report. */
-enum { FL_HISTOGRAM_MAX_BINS = 2048, FL_HISTOGRAM_MAX_BYTES = 48 << 10 };
+enum { FL_HISTOGRAM_MAX_BINS = 16384, FL_HISTOGRAM_MAX_BYTES = 48 << 10 };
 
 typedef struct {
     uint32_t *numbers; /* the owner frees them */

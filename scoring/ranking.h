@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,12 +22,17 @@ typedef struct {
     size_t arrival;                /* orders equal scores */
 } fl_rank;
 
+/* Adds one rank's detections to another's. False, changing nothing, if the counts would wrap. */
+bool fl_rank_absorb(fl_rank *total, const fl_rank *rank);
+
 typedef struct {
     size_t classes;
     uint64_t pictures;
     uint64_t *objects; /* by class: those that must be found */
     fl_rank *ranks;
-    size_t count, capacity;
+    size_t count, capacity, arrivals;
+    size_t sorted; /* the count after the last sort */
+    bool binned;   /* scores are bins, within which there is no order, so sorting joins equal ranks */
 } fl_ranking;
 
 /* Free it whatever the result. */

@@ -1,2 +1,4 @@
 add_executable(nn_driver nn_driver.c)
 target_link_libraries(nn_driver PRIVATE fl_nn fl_base)
+add_executable(scoring_driver scoring_driver.c)
+target_link_libraries(scoring_driver PRIVATE fl_scoring)
