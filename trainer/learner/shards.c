@@ -36,7 +36,8 @@ static fl_status load_site(const fl_shards_request *request, uint32_t trainer, s
                              .test_path = test ? test_path.text : NULL,
                              .test_fraction = test ? 0 : json_number_value(recipe->data.test),
                              .seed = (uint64_t)recipe->data.seed,
-                             .expected = &request->shape};
+                             .expected = &request->shape,
+                             .must_train = !request->data && strcmp(recipe->data.partition, "none") != 0};
     FL_TRY(request->columns || request->layout
                ? fl_columns_parse(&source.columns, request->layout, request->columns, error)
                : fl_columns_from_json(&source.columns, recipe->data.layout, recipe->data.columns, error));
