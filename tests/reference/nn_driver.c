@@ -28,21 +28,50 @@ static const char *text(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
+/* A layer that names no inputs reads the one before it. */
+static fl_status add_layer(fl_graph *graph, const json_t *given, fl_error *error) {
+    static const char *const kinds[FL_LAYER_COUNT] = {
+        [FL_LAYER_CONVOLUTION] = "convolution",
+        [FL_LAYER_LINEAR] = "linear",
+        [FL_LAYER_MAX_POOL] = "max_pool",
+        [FL_LAYER_RELU] = "relu",
+        [FL_LAYER_BATCH_NORM] = "batch_norm",
+        [FL_LAYER_GROUP_NORM] = "group_norm",
+        [FL_LAYER_ADD] = "add",
+        [FL_LAYER_UPSAMPLE_ADD] = "upsample_add",
+    };
+    fl_layer layer = {
+        .outputs = integer(given, "outputs"),
+        .window = {integer(given, "kernel"), integer(given, "stride"), integer(given, "padding")},
+        .unbiased = json_is_true(json_object_get(given, "unbiased")),
+        .groups = integer(given, "groups"),
+        .borrows = (size_t)integer(given, "borrows")};
+    for (int kind = FL_LAYER_INPUT + 1; kind < FL_LAYER_COUNT; kind++)
+        if (kinds[kind] && strcmp(kinds[kind], text(given, "kind")) == 0)
+            layer.kind = kind;
+    const json_t *listed = json_object_get(given, "inputs");
+    if (!listed)
+        return fl_graph_append(graph, text(given, "name"), layer, error);
+    const char *inputs[FL_MAX_NODE_INPUTS];
+    for (size_t i = 0; i < FL_COUNT(inputs); i++)
+        inputs[i] = json_string_value(json_array_get(listed, i));
+    return fl_graph_add(graph, text(given, "name"), layer, inputs, json_array_size(listed), error);
+}
+
 static fl_status build_layers(const json_t *layers, fl_shape shape, fl_graph **graph, fl_error *error) {
-    static const char *const kinds[FL_LAYER_COUNT] = {[FL_LAYER_CONVOLUTION] = "convolution",
-                                                      [FL_LAYER_LINEAR] = "linear",
-                                                      [FL_LAYER_MAX_POOL] = "max_pool",
-                                                      [FL_LAYER_RELU] = "relu"};
     FL_TRY(fl_graph_new(shape, graph, error));
-    for (size_t i = 0; i < json_array_size(layers); i++) {
-        const json_t *given = json_array_get(layers, i);
-        fl_layer layer = {
-            .outputs = integer(given, "outputs"),
-            .window = {integer(given, "kernel"), integer(given, "stride"), integer(given, "padding")}};
-        for (int kind = FL_LAYER_INPUT + 1; kind < FL_LAYER_COUNT; kind++)
-            if (kinds[kind] && strcmp(kinds[kind], text(given, "kind")) == 0)
-                layer.kind = kind;
-        FL_TRY(fl_graph_append(*graph, text(given, "name"), layer, error));
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        FL_TRY(add_layer(*graph, json_array_get(layers, i), error));
+    return FL_OK;
+}
+
+static fl_status freeze(const json_t *names, fl_graph *graph, fl_error *error) {
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        const fl_tensor *tensor = fl_layout_find(&graph->layout, name);
+        if (!tensor)
+            return FL_REJECT(error, "there is no tensor %s to freeze", name);
+        fl_graph_freeze(graph, (size_t)(tensor - graph->layout.tensors));
     }
     return FL_OK;
 }
@@ -174,6 +203,8 @@ int main(int argc, char **argv) {
         print_schedule(job);
     } else if (status == FL_OK) {
         status = build(job, &graph, &error);
+        if (status == FL_OK)
+            status = freeze(json_object_get(job, "frozen"), graph, &error);
         if (status == FL_OK)
             status = train(job, graph, &error);
     }
