@@ -1,4 +1,4 @@
-"""Flurry's detectors, built of torchvision's parts. Each takes a saved model with a strict load_state_dict."""
+"""Flurry's detectors, built of torchvision's parts. A strict load_state_dict takes a saved model."""
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -54,7 +54,7 @@ def tiny_backbone(options: Mapping[str, int]) -> nn.Module:
         return Conv2dNormActivation(inputs, outputs, 3, stride, norm_layer=lambda n: nn.GroupNorm(8, n))
 
     widths = [options["channels"] * factor for factor in (1, 2, 4, 4, 4)]
-    stages = OrderedDict(stage1=nn.Sequential(block(3, widths[0], 2)))
+    stages: OrderedDict[str, nn.Module] = OrderedDict(stage1=nn.Sequential(block(3, widths[0], 2)))
     for i in range(1, 5):
         stages[f"stage{i + 1}"] = nn.Sequential(
             block(widths[i - 1], widths[i], 2), block(widths[i], widths[i], 1)

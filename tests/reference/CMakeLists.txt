@@ -2,3 +2,7 @@ add_executable(nn_driver nn_driver.c)
 target_link_libraries(nn_driver PRIVATE fl_nn fl_base)
 add_executable(scoring_driver scoring_driver.c)
 target_link_libraries(scoring_driver PRIVATE fl_scoring)
+
+add_executable(detector_driver detector_driver.c)
+target_link_libraries(detector_driver PRIVATE fl_nn fl_base)
+target_link_options(detector_driver PRIVATE LINKER:--wrap=fl_planner_choose_regions)

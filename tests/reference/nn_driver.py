@@ -31,8 +31,8 @@ class Outcome:
     moments: list = field(default_factory=list)  # a dict like that for each of the optimiser's moments
 
 
-def run_driver(verb, job, given=b"", path=""):
-    command = [DRIVER, verb, json.dumps(job)]
+def run_driver(verb, job, given=b"", path="", program=DRIVER):
+    command = [program, verb, json.dumps(job)]
     environment = os.environ | {"FLURRY_CPU": path}
     done = subprocess.run(
         command, input=given, capture_output=True, env=environment, timeout=300, check=False

@@ -88,6 +88,35 @@ TEST(only_what_a_backward_pass_reads_takes_memory_of_its_own) {
     assert_in_range((bytes_for_depth(8, true) - bytes_for_depth(4, true)) / 4, 0, activation / 10);
 }
 
+TEST(a_detector_allocates_nothing_as_its_pictures_change_size) {
+    const fl_model_option options[] = {
+        {"short_side", 32}, {"long_side", 64}, {"test_proposals", 5}, {"pyramid", 16}};
+    const fl_model_spec spec = {"faster_rcnn_tiny", 0, 0, 0, 1, options, FL_COUNT(options)};
+    const fl_object object = {.box = {3, 4, 20, 30}};
+    fl_graph *graph;
+    assert_ok(fl_model_build(&spec, &graph, &test_error));
+    trial subject = trial_of_graph(graph, 1);
+    for (size_t i = 0; i < TRIAL_PATHS; i++) {
+        fl_network *network = trial_network(&subject, trial_paths[i], 2, &trial_optimizers[1]);
+        const size_t before = allocated;
+        for (int32_t side = 32; network && side <= 64; side += 32) {
+            const fl_scene scene = {side, 96 - side, 1, &object};
+            const fl_batch batch = {.size = 1,
+                                    .inputs = subject.inputs,
+                                    .scenes = &scene,
+                                    .height = scene.height,
+                                    .width = scene.width};
+            fl_detection found[FL_MAX_DETECTIONS];
+            int32_t count;
+            assert_ok(fl_network_train(network, &batch, 0.01, &test_error));
+            assert_ok(fl_network_detect(network, &batch, found, &count, &test_error));
+        }
+        assert_true(allocated == before);
+        fl_network_free(network);
+    }
+    trial_free(&subject);
+}
+
 static size_t bytes_for_clicks(trial *subject, int64_t clicks) {
     subject->max_clicks = clicks;
     const size_t before = allocated;
@@ -110,6 +139,7 @@ int main(void) {
         cmocka_unit_test(a_step_on_sessions_allocates_nothing),
         cmocka_unit_test(a_detector_allocates_nothing_to_train_or_detect),
         cmocka_unit_test(only_what_a_backward_pass_reads_takes_memory_of_its_own),
+        cmocka_unit_test(a_detector_allocates_nothing_as_its_pictures_change_size),
         cmocka_unit_test(memory_for_a_click_does_not_grow_with_the_items),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
