@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 typedef struct {
-    int64_t items, threads, negatives;
+    int64_t items, negatives;
     double dropout;
     bool tied;
     const char *optimizer;
@@ -22,11 +22,8 @@ static const fl_option options[] = {
     {"dropout", "X", FL_OPTION_NUMBER, FIELD(dropout), "fraction dropped", 0, 1},
     {"tied", NULL, FL_OPTION_FLAG, FIELD(tied), "score with the embedding", 0, 0},
     {"optimizer", "NAME", FL_OPTION_TEXT, FIELD(optimizer), "sgd or adagrad", 0, 0},
-    {"rate", "X", FL_OPTION_NUMBER, FIELD(turns.rate), "learning rate", 0, 10},
-    {"threads", "N", FL_OPTION_INTEGER, FIELD(threads), "threads to use", 1, 256},
-    {"seconds", "X", FL_OPTION_NUMBER, FIELD(turns.seconds), "length of a turn", 0, 3600},
     {"evaluate", NULL, FL_OPTION_FLAG, FIELD(turns.evaluate), "find loss and ranks, and do not train", 0, 0},
-    {"cpu-time", NULL, FL_OPTION_FLAG, FIELD(turns.cpu_time), "use the thread's CPU clock", 0, 0},
+    BENCH_OPTIONS(gru_settings),
 };
 
 static const fl_command command = {
@@ -67,7 +64,7 @@ static fl_status run(const fl_graph *graph, const fl_text *file, const gru_setti
         return FL_REJECT(error, "the file holds no batch");
     fl_batch *batches = calloc((size_t)(count - settings->items), sizeof *batches);
     const fl_optimizer_settings optimizer = {.name = settings->optimizer, .epsilon = 1e-10};
-    fl_network_settings setup = {.device = "cpu", .threads = (int)settings->threads, .optimizer = &optimizer};
+    fl_network_settings setup = {.optimizer = &optimizer};
     bench_turns turns = settings->turns;
     turns.batches = batches;
     turns.frequencies = (const uint32_t *)file->data;
@@ -77,7 +74,7 @@ static fl_status run(const fl_graph *graph, const fl_text *file, const gru_setti
     while (status == FL_OK && at < end)
         status = take_batch(&at, end, &batches[turns.batch_count++], &setup, error);
     if (status == FL_OK)
-        status = bench_take_turns(graph, &setup, &turns, error);
+        status = bench_take_turns(graph, setup, &turns, error);
     free(batches);
     return status;
 }
@@ -98,8 +95,7 @@ static fl_status build_and_run(const char *path, const gru_settings *settings, f
 }
 
 int main(int argc, char **argv) {
-    gru_settings settings = {
-        .items = 37483, .threads = 1, .optimizer = "adagrad", .turns = {.rate = 0.05, .seconds = 1}};
+    gru_settings settings = {.items = 37483, .optimizer = "adagrad", .turns = BENCH_DEFAULTS};
     fl_arguments arguments;
     fl_error error;
     fl_status status = fl_command_parse(&command, argc, argv, &settings, &arguments, &error);

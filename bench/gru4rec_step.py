@@ -1,13 +1,10 @@
 """Clicks a second of Flurry's GRU4Rec beside PyTorch's, taking turns on the same batches of sessions."""
 
 import argparse
-import math
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -17,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 from train_step import ALLOCATOR
+from turns import Step, Timing, compare
 
 ITEMS, SESSIONS, BATCHES, SIZE, RATE, CUTOFF = 37_483, 125, 200, 100, 0.05, 20
 
@@ -52,6 +50,8 @@ def draw_batches() -> list[list[Tensor]]:
 class Peer:
     """PyTorch with packed sessions, sparse gradients wherever it can have them, and its fused Adagrad."""
 
+    sparse = True
+
     def __init__(self, case: Case, frequencies: Tensor) -> None:
         self.case = case
         self.gru = nn.GRU(SIZE, SIZE)
@@ -65,12 +65,14 @@ class Peer:
         self.ends, self.log_chances = chances.cumsum(0) / chances.sum(), chances.log()
 
     def states(self, clicks: PackedSequence) -> Tensor:
-        vectors = functional.embedding(clicks.data, self.embedding, sparse=True)
+        vectors = functional.embedding(clicks.data, self.embedding, sparse=self.sparse)
         packed = PackedSequence(functional.dropout(vectors, self.case.dropout), clicks.batch_sizes)
         return functional.dropout(self.gru(packed)[0].data, self.case.dropout)
 
     def sampled_loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        drawn = torch.searchsorted(self.ends, torch.rand(self.case.negatives)).clamp_(max=ITEMS - 1)
+        drawn = torch.searchsorted(self.ends, torch.rand(self.case.negatives, device=states.device)).clamp_(
+            max=ITEMS - 1
+        )
         items, sizes = torch.cat([targets, drawn]), [len(targets), len(drawn)]
         own_rows, rows = torch.split(functional.embedding(items, self.output, sparse=True), sizes)
         own_biases, biases = torch.split(self.bias[items] - self.log_chances[items], sizes)
@@ -96,7 +98,8 @@ class Peer:
     def full_gradients(self, states: Tensor, targets: Tensor) -> list[Tensor]:
         """The output layer's backward pass is written out, in place, which beats autograd's by a sixth."""
         with torch.no_grad():
-            scores, rows = functional.linear(states, self.output, self.bias), torch.arange(len(targets))
+            scores = functional.linear(states, self.output, self.bias)
+            rows = torch.arange(len(targets), device=states.device)
             torch.softmax(scores, 1, out=scores)
             scores[rows, targets].log().sum()
             scores[rows, targets] -= 1
@@ -126,34 +129,33 @@ class Peer:
             ranks[ranks <= CUTOFF].reciprocal().sum()
 
 
-def compare(
-    peer: Peer, batches: list[tuple[PackedSequence, Tensor]], file: Path, options: argparse.Namespace
-) -> tuple[list[float], list[float], str]:
-    """Returns our speed in each turn, PyTorch's, and our device. A first turn of each only warms up."""
-    case = peer.case
-    command = [str(options.build / "bench" / "bench_gru4rec_step"), str(file), "--items", str(ITEMS)]
+def their_step(peer: Peer, batches: list[tuple[PackedSequence, Tensor]]) -> Step:
+    step, waiting = peer.evaluate if peer.case.work == "evaluate" else peer.train, cycle(batches)
+
+    def next_step() -> int:
+        clicks, targets = next(waiting)
+        step(clicks, targets)
+        return len(targets)
+
+    return next_step
+
+
+def our_command(build: Path, case: Case, file: Path) -> list[str]:
+    command = [str(build / "bench" / "bench_gru4rec_step"), str(file), "--items", str(ITEMS)]
     command += ["--negatives", str(case.negatives), "--dropout", str(case.dropout), "--rate", str(RATE)]
-    command += ["--seconds", str(options.seconds), "--threads", str(options.threads)]
     command += ["--evaluate"] if case.work == "evaluate" else ["--optimizer", case.work]
-    command += ["--tied"] * case.tied + ["--cpu-time"] * options.cpu_time
-    clock = time.thread_time if options.cpu_time else time.perf_counter
-    step, waiting = peer.evaluate if case.work == "evaluate" else peer.train, cycle(batches)
-    ours, theirs, device = [], [], ""
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
-        assert worker.stdin and worker.stdout
-        for _ in range(options.turns + 1):
-            print(file=worker.stdin, flush=True)
-            speed, loss, device = worker.stdout.readline().strip().split(maxsplit=2) or ["", "nan", ""]
-            if not math.isfinite(float(loss)):
-                sys.exit(f"{case} failed or diverged")
-            start, predictions = clock(), 0
-            while clock() - start < options.seconds:
-                clicks, targets = next(waiting)
-                step(clicks, targets)
-                predictions += len(targets)
-            theirs.append(predictions / (clock() - start))
-            ours.append(float(speed))
-    return ours[1:], theirs[1:], device
+    return command + ["--tied"] * case.tied
+
+
+def count_clicks(batches: list[list[Tensor]]) -> Tensor:
+    return torch.bincount(torch.cat([torch.cat(batch) for batch in batches]), minlength=ITEMS)
+
+
+def write_batches(path: Path, batches: list[list[Tensor]]) -> None:
+    numbers = [count_clicks(batches)]
+    for batch in batches:
+        numbers += [torch.tensor([len(batch), *map(len, batch)]), *batch]
+    path.write_bytes(torch.cat(numbers).int().numpy().tobytes())
 
 
 def pack(batch: list[Tensor]) -> tuple[PackedSequence, Tensor]:
@@ -177,18 +179,17 @@ def main() -> None:
 
     batches = draw_batches()
     packed = [pack(batch) for batch in batches]
-    frequencies = torch.bincount(torch.cat([torch.cat(batch) for batch in batches]), minlength=ITEMS)
-    numbers = [frequencies]
-    for batch in batches:
-        numbers += [torch.tensor([len(batch), *map(len, batch)]), *batch]
+    timing = Timing(options.turns, options.seconds, options.cpu_time)
     print(f"Clicks a second, median / best of {options.turns} turns, beside PyTorch {torch.__version__}\n")
     print("| Softmax | Work | Device | Flurry | PyTorch | Ratio of medians | Goal |")
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "batches.bin"
-        file.write_bytes(torch.cat(numbers).int().numpy().tobytes())
+        write_batches(file, batches)
         for case in CASES:
-            ours, theirs, device = compare(Peer(case, frequencies), packed, file, options)
+            command = [*our_command(options.build, case, file), "--threads", str(options.threads)]
+            step = their_step(Peer(case, count_clicks(batches)), packed)
+            ours, theirs, device = compare(command, step, timing)
             work = ", ".join([case.work] + ["tied"] * case.tied + ["dropout"] * (case.dropout > 0))
             cells = [f"{case.negatives:,} negatives" if case.negatives else "full", work, device]
             cells += [f"{statistics.median(side):,.0f} / {max(side):,.0f}" for side in (ours, theirs)]

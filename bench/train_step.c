@@ -3,39 +3,31 @@
 #include "base/cli.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "nn/device.h"
 #include "turns.h"
 
 #include <stdlib.h>
 
-enum {
-    SIDE = 28,
-    PIXELS = SIDE * SIDE,
-    CLASSES = 10,
-    SAMPLE_BYTES = PIXELS * sizeof(float) + sizeof(int32_t)
-};
+enum { SIDE = 28, PIXELS = SIDE * SIDE, CLASSES = 10, SAMPLE_BYTES = PIXELS + sizeof(int32_t) };
 
 typedef struct {
-    int64_t batch, threads;
+    int64_t batch;
     double momentum;
     bench_turns turns;
 } bench_settings;
 
 static const fl_option options[] = {
     {"batch", "N", FL_OPTION_INTEGER, offsetof(bench_settings, batch), "samples in a step", 1, 4096},
-    {"threads", "N", FL_OPTION_INTEGER, offsetof(bench_settings, threads), "threads to use", 1, 256},
-    {"rate", "X", FL_OPTION_NUMBER, offsetof(bench_settings, turns.rate), "learning rate", 0, 10},
     {"momentum", "X", FL_OPTION_NUMBER, offsetof(bench_settings, momentum), "SGD's momentum", 0, 1},
-    {"seconds", "X", FL_OPTION_NUMBER, offsetof(bench_settings, turns.seconds), "length of a turn", 0, 3600},
     {"evaluate", NULL, FL_OPTION_FLAG, offsetof(bench_settings, turns.evaluate), "run only the forward pass",
      0, 0},
-    {"cpu-time", NULL, FL_OPTION_FLAG, offsetof(bench_settings, turns.cpu_time), "use the thread's CPU clock",
-     0, 0},
+    BENCH_OPTIONS(bench_settings),
 };
 
 static const fl_command command = {
     .name = "bench_train_step",
     .operands = "MODEL SAMPLES",
-    .summary = "Times steps on SAMPLES, a file of 28x28 float32 images followed by their int32 labels.",
+    .summary = "Times steps on SAMPLES, a file of 28x28 8-bit images followed by their int32 labels.",
     .example = "echo | bench_train_step lenet samples.bin --batch 10",
     .min_operands = 2,
     .max_operands = 2,
@@ -43,31 +35,61 @@ static const fl_command command = {
     .option_count = FL_COUNT(options),
 };
 
-static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
-                     fl_error *error) {
-    const int64_t count = (int64_t)(samples->size / SAMPLE_BYTES), size = settings->batch;
+typedef struct {
+    fl_resident resident;
+    float *inputs;
+    uint32_t *indices;
+    fl_batch *batches;
+} shard;
+
+/* As in a trainer, the images stay on a GPU that has room for them. */
+static fl_status make_batches(shard *self, const fl_text *samples, int64_t size, bench_turns *turns,
+                              fl_error *error) {
+    const int64_t count = (int64_t)(samples->size / SAMPLE_BYTES);
     if (count < size)
         return FL_REJECT(error, "the samples do not fill one batch");
-    const float *images = (const float *)samples->data;
-    const int32_t *labels = (const int32_t *)(images + count * PIXELS);
-    fl_batch *batches = calloc((size_t)(count / size), sizeof *batches);
-    if (!batches)
+    const uint8_t *pixels = (const uint8_t *)samples->data;
+    const int32_t *labels = (const int32_t *)(pixels + count * PIXELS);
+    fl_device device;
+    FL_TRY(fl_device_choose(turns->device, 0, &device, error));
+    const bool kept = fl_resident_make(&device, pixels, count, PIXELS, &self->resident);
+    self->inputs = calloc((size_t)count * PIXELS, sizeof *self->inputs);
+    self->indices = calloc((size_t)count, sizeof *self->indices);
+    turns->batches = self->batches = calloc((size_t)(count / size), sizeof *self->batches);
+    if (!self->inputs || !self->indices || !self->batches)
         return FL_NO_MEMORY(error);
-    bench_turns turns = settings->turns;
-    turns.batches = batches;
+    for (int64_t i = 0; i < count * PIXELS; i++)
+        self->inputs[i] = (float)pixels[i] / 255.0F;
+    for (int64_t i = 0; i < count; i++)
+        self->indices[i] = (uint32_t)i;
     for (int64_t first = 0; first + size <= count; first += size)
-        batches[turns.batch_count++] =
-            (fl_batch){.size = size, .inputs = images + first * PIXELS, .labels = labels + first};
+        self->batches[turns->batch_count++] =
+            (fl_batch){.size = size,
+                       .inputs = kept ? NULL : self->inputs + first * PIXELS,
+                       .labels = labels + first,
+                       .resident = kept ? &self->resident : NULL,
+                       .indices = self->indices + first};
+    return FL_OK;
+}
+
+static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
+                     fl_error *error) {
     const fl_optimizer_settings optimizer = {.name = "sgd", .momentum = settings->momentum};
-    const fl_network_settings setup = {
-        .device = "cpu", .threads = (int)settings->threads, .max_batch = size, .optimizer = &optimizer};
-    const fl_status status = bench_take_turns(graph, &setup, &turns, error);
-    free(batches);
+    const fl_network_settings setup = {.max_batch = settings->batch, .optimizer = &optimizer};
+    bench_turns turns = settings->turns;
+    shard held = {0};
+    fl_status status = make_batches(&held, samples, settings->batch, &turns, error);
+    if (status == FL_OK)
+        status = bench_take_turns(graph, setup, &turns, error);
+    fl_resident_free(&held.resident);
+    free(held.inputs);
+    free(held.indices);
+    free(held.batches);
     return status;
 }
 
 int main(int argc, char **argv) {
-    bench_settings settings = {.batch = 10, .threads = 1, .turns = {.rate = 0.05, .seconds = 1}};
+    bench_settings settings = {.batch = 10, .turns = BENCH_DEFAULTS};
     fl_arguments arguments;
     fl_error error;
     fl_text samples = {0};

@@ -2,21 +2,19 @@
 
 import argparse
 import gzip
-import math
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from turns import Step, Timing, compare
 
 SAMPLES = 12_800
 
@@ -65,7 +63,7 @@ def read_idx(folder: Path, name: str, header: int, count: int) -> Tensor:
     return torch.from_numpy(np.frombuffer(content, np.uint8, count, header).copy())
 
 
-def torch_model(name: str) -> nn.Module:
+def torch_model(name: str, layout: torch.memory_format) -> nn.Module:
     """ReLU follows pooling, which gives the same result for a quarter of its work."""
 
     def convolution(channels: int, filters: int, padding: int) -> list[nn.Module]:
@@ -86,13 +84,15 @@ def torch_model(name: str) -> nn.Module:
     model = nn.Sequential(*layers[name])
     for weight in model.parameters():
         if weight.dim() == 4:
-            weight.data = weight.data.to(memory_format=torch.channels_last)
+            weight.data = weight.data.to(memory_format=layout)
     return model
 
 
-def torch_step(case: Case) -> Callable[[Tensor, Tensor], None]:
+def torch_step(
+    case: Case, device: torch.device, layout: torch.memory_format
+) -> Callable[[Tensor, Tensor], None]:
     """The update is written out, because torch.optim's bookkeeping is a large share of a small step."""
-    model = torch_model(case.model)
+    model = torch_model(case.model, layout).to(device)
     weights: list[Tensor] = list(model.parameters())
     velocities = [torch.zeros_like(weight) for weight in weights]
 
@@ -112,35 +112,31 @@ def torch_step(case: Case) -> Callable[[Tensor, Tensor], None]:
     return evaluate if case.work == "evaluate" else train
 
 
-def compare(
-    case: Case, images: Tensor, labels: Tensor, samples: Path, options: argparse.Namespace
-) -> tuple[list[float], list[float], str]:
-    """Returns our speed in each turn, PyTorch's, and our device. A first turn of each only warms up."""
-    command = [str(options.build / "bench" / "bench_train_step"), case.model, str(samples)]
-    command += ["--batch", str(case.batch), "--threads", str(case.threads), "--seconds", str(options.seconds)]
+def write_samples(path: Path, pixels: Tensor, labels: Tensor) -> None:
+    path.write_bytes(pixels.numpy().tobytes() + labels.int().numpy().tobytes())
+
+
+def our_command(build: Path, case: Case, samples: Path) -> list[str]:
+    command = [str(build / "bench" / "bench_train_step"), case.model, str(samples)]
+    command += ["--batch", str(case.batch), "--threads", str(case.threads)]
     command += ["--rate", str(case.rate), "--momentum", str(case.momentum)]
-    command += ["--evaluate"] * (case.work == "evaluate") + ["--cpu-time"] * options.cpu_time
-    clock = time.thread_time if options.cpu_time else time.perf_counter
+    return command + ["--evaluate"] * (case.work == "evaluate")
+
+
+def their_step(
+    case: Case, pixels: Tensor, labels: Tensor, layout: torch.memory_format = torch.channels_last
+) -> Step:
+    """It runs on the device that holds the samples."""
     torch.manual_seed(1)
-    torch.set_num_threads(case.threads)
-    step = torch_step(case)
-    batches = list(zip(torch.split(images, case.batch), torch.split(labels, case.batch), strict=True))
-    ours, theirs, taken, device = [], [], 0, ""
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
-        assert worker.stdin and worker.stdout
-        for _ in range(options.turns + 1):
-            print(file=worker.stdin, flush=True)
-            answer = worker.stdout.readline().strip().split(maxsplit=2)
-            if not answer or not math.isfinite(float(answer[1])):
-                sys.exit(f"{case} failed or diverged")
-            ours.append(float(answer[0]))
-            device = answer[2]
-            start, before = clock(), taken
-            while clock() - start < options.seconds:
-                step(*batches[taken % len(batches)])
-                taken += 1
-            theirs.append((taken - before) * case.batch / (clock() - start))
-    return ours[1:], theirs[1:], device
+    step = torch_step(case, pixels.device, layout)
+    images = (pixels / 255).to(memory_format=layout)
+    batches = cycle(zip(torch.split(images, case.batch), torch.split(labels, case.batch), strict=True))
+
+    def next_step() -> int:
+        step(*next(batches))
+        return case.batch
+
+    return next_step
 
 
 def main() -> None:
@@ -158,19 +154,21 @@ def main() -> None:
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ALLOCATOR)
     torch.set_flush_denormal(True)
 
-    images = read_idx(options.data, "train-images-idx3-ubyte", 16, SAMPLES * 784).view(-1, 1, 28, 28) / 255
+    pixels = read_idx(options.data, "train-images-idx3-ubyte", 16, SAMPLES * 784).view(-1, 1, 28, 28)
     labels = read_idx(options.data, "train-labels-idx1-ubyte", 8, SAMPLES).long()
-    images = images.to(memory_format=torch.channels_last)
+    timing = Timing(options.turns, options.seconds, options.cpu_time)
     print(f"Samples a second, median / best of {options.turns} turns, beside PyTorch {torch.__version__}\n")
     print("| Model | Batch | Work | Device | Flurry | PyTorch | Ratio of medians | Goal |")
     print("|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         samples = Path(folder) / "samples.bin"
-        samples.write_bytes(images.numpy().tobytes() + labels.int().numpy().tobytes())
+        write_samples(samples, pixels, labels)
         for case in CASES:
             if options.cpu_time and case.threads > 1:
                 continue
-            ours, theirs, device = compare(case, images, labels, samples, options)
+            torch.set_num_threads(case.threads)
+            command = our_command(options.build, case, samples)
+            ours, theirs, device = compare(command, their_step(case, pixels, labels), timing)
             cells = [f"`{case.model}`", str(case.batch), case.work, device]
             cells += [f"{statistics.median(side):,.0f} / {max(side):,.0f}" for side in (ours, theirs)]
             cells += [f"{statistics.median(ours) / statistics.median(theirs):.1f}x"]

@@ -1,5 +1,7 @@
 #include "turns.h"
 
+#include "nn/device.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -10,39 +12,62 @@ static double now(const bench_turns *turns) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static fl_status take_turns(fl_network *network, const bench_turns *turns, fl_error *error) {
+/* A turn ends once the device has done its steps. */
+static fl_status take_turns(fl_network *network, const bench_turns *turns, const fl_device *before,
+                            fl_error *error) {
     char line[16];
+    double mebibytes = 0;
     for (int64_t step = 0; fgets(line, sizeof line, stdin);) {
+        const bool is_first = step == 0;
         const double start = now(turns);
         do {
             const fl_batch *batch = &turns->batches[step++ % turns->batch_count];
             FL_TRY(turns->evaluate ? fl_network_evaluate(network, batch, error)
                                    : fl_network_train(network, batch, turns->rate, error));
         } while (now(turns) - start < turns->seconds);
-        const double seconds = now(turns) - start;
         fl_totals totals;
         FL_TRY(fl_network_take_totals(network, &totals, error));
-        printf("%.1f %.4f %s\n", (double)totals.samples / seconds, totals.loss / (double)totals.samples,
-               fl_network_device(network));
+        const double seconds = now(turns) - start;
+        if (is_first) { /* later the peer takes memory too */
+            fl_device after;
+            FL_TRY(fl_device_choose(before->name, 0, &after, error));
+            mebibytes = ((double)before->free_bytes - (double)after.free_bytes) / (1 << 20);
+        }
+        printf("%.6g %.4f %.0f %s\n", (double)totals.samples / seconds, totals.loss / (double)totals.samples,
+               mebibytes, fl_network_device(network));
         fflush(stdout);
     }
     return FL_OK;
 }
 
-fl_status bench_take_turns(const fl_graph *graph, const fl_network_settings *settings,
-                           const bench_turns *turns, fl_error *error) {
-    fl_network *network = NULL;
+static fl_status set_weights(fl_network *network, const fl_graph *graph, const float *given,
+                             fl_error *error) {
+    if (given)
+        return fl_network_set_weights(network, given, error);
     float *weights = malloc((size_t)fl_graph_layout(graph)->size * sizeof *weights);
-    fl_status status = weights ? fl_network_new(graph, settings, &network, error) : FL_NO_MEMORY(error);
-    if (status == FL_OK) {
-        fl_graph_initialise(graph, 1, weights);
-        status = fl_network_set_weights(network, weights, error);
-    }
+    if (!weights)
+        return FL_NO_MEMORY(error);
+    fl_graph_initialise(graph, 1, weights);
+    const fl_status status = fl_network_set_weights(network, weights, error);
+    free(weights);
+    return status;
+}
+
+fl_status bench_take_turns(const fl_graph *graph, fl_network_settings settings, const bench_turns *turns,
+                           fl_error *error) {
+    fl_device device;
+    FL_TRY(fl_device_choose(turns->device, 0, &device, error));
+    settings.device = device.name;
+    settings.threads = (int)turns->threads;
+    settings.tf32 = turns->tf32;
+    settings.deterministic = turns->deterministic;
+    fl_network *network;
+    FL_TRY(fl_network_new(graph, &settings, &network, error));
+    fl_status status = set_weights(network, graph, turns->weights, error);
     if (status == FL_OK && turns->frequencies)
         status = fl_network_set_frequencies(network, turns->frequencies, error);
     if (status == FL_OK)
-        status = take_turns(network, turns, error);
+        status = take_turns(network, turns, &device, error);
     fl_network_free(network);
-    free(weights);
     return status;
 }

@@ -20,7 +20,8 @@ static fl_status take_gpu(const fl_plugin *plugin, int ordinal, fl_device *devic
         fl_error_prefix(error, "GPU %d does not work", ordinal);
         return FL_FAILED;
     }
-    *device = (fl_device){.ordinal = ordinal, .sees_gpu = true, .backend = plugin->backend};
+    *device = (fl_device){
+        .ordinal = ordinal, .sees_gpu = true, .free_bytes = gpu.free_bytes, .backend = plugin->backend};
     fl_format(device->name, sizeof device->name, "cuda:%d", ordinal);
     fl_format(device->note, sizeof device->note, "%s is %s, capability %d.%d, with %.1f of %.1f GiB free",
               device->name, gpu.name, gpu.major, gpu.minor, GIB(gpu.free_bytes), GIB(gpu.total_bytes));

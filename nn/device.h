@@ -16,10 +16,11 @@ typedef struct {
 enum { FL_CPU_ORDINAL = -1 };
 
 typedef struct {
-    char name[24];  /* "cpu" or "cuda:N": what a network's settings take */
-    int ordinal;    /* among the visible GPUs, or FL_CPU_ORDINAL */
-    bool sees_gpu;  /* the driver shows one, whether or not it works */
-    char note[512]; /* for the log: the GPU's facts, or why `auto` took the CPU. Empty for `cpu` */
+    char name[24];     /* "cpu" or "cuda:N": what a network's settings take */
+    int ordinal;       /* among the visible GPUs, or FL_CPU_ORDINAL */
+    bool sees_gpu;     /* the driver shows one, whether or not it works */
+    size_t free_bytes; /* of a GPU, when it was chosen */
+    char note[512];    /* for the log: the GPU's facts, or why `auto` took the CPU. Empty for `cpu` */
     const struct fl_backend *backend;
 } fl_device;
 

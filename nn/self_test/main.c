@@ -9,6 +9,7 @@ typedef struct {
     const char *device;
     int64_t threads;
     fl_words skipped;
+    bool in_process;
 } options;
 
 static const fl_option option_table[] = {
@@ -16,6 +17,8 @@ static const fl_option option_table[] = {
      0, 0},
     {"threads", "N", FL_OPTION_INTEGER, offsetof(options, threads), "CPU threads (default: 1)", 1, 1024},
     {"skip", "CASE", FL_OPTION_LIST, offsetof(options, skipped), "Leave these out; may be repeated", 0, 0},
+    {"in-process", NULL, FL_OPTION_FLAG, offsetof(options, in_process),
+     "Start no child process, as a debugger may need", 0, 0},
 };
 
 static const fl_command command = {
@@ -39,6 +42,7 @@ int main(int argc, char **argv) {
         status =
             fl_self_test_run(&(fl_self_test){.device = given.device,
                                              .threads = (int)given.threads,
+                                             .in_process = given.in_process,
                                              .only = {arguments.operands.items, arguments.operands.count},
                                              .skipped = {given.skipped.items, given.skipped.count},
                                              .on_start = fl_self_test_print_heading,

@@ -5,7 +5,8 @@
 /* clang-format off */
 #define MODEL(word) .name = "model/" word, .model = (word)
 #define DIGITS .input = {1, 28, 28}, .classes = 10
-#define SIDES(shorter, longer) .input = {3, shorter, longer}, .classes = 3, OPTIONS({"short_side", shorter}, {"long_side", longer})
+#define SIDES(shorter, longer) .input = {3, shorter, longer}, .classes = 3, \
+    OPTIONS({"short_side", shorter}, {"long_side", longer}, {"pyramid", 64}, {"hidden", 96})
 
 static const fl_test_case cases[] = {
     {MODEL("mnist_softmax"), DIGITS, SGD, TRAIN(64, 5, 0.05), PRODUCTS},

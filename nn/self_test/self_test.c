@@ -156,6 +156,18 @@ static fl_status run_child(progress *self, fl_error *error) {
     return status == FL_OK ? account_for(self, ending, in_case, error) : status;
 }
 
+static fl_status run_here(progress *self, fl_error *error) {
+    FL_TRY(fl_device_choose(self->test->device, 0, &self->device, error));
+    if (self->test->on_start)
+        self->test->on_start(self->test->context, &self->device);
+    while (case_at(self->next)) {
+        fl_test_result result;
+        fl_case_check(case_at(self->next), &self->device, self->test->threads, &result);
+        report(self, &result);
+    }
+    return FL_OK;
+}
+
 fl_status fl_self_test_run(const fl_self_test *test, fl_error *error) {
     FL_TRY(check_patterns(test->only, error));
     FL_TRY(check_patterns(test->skipped, error));
@@ -163,7 +175,7 @@ fl_status fl_self_test_run(const fl_self_test *test, fl_error *error) {
     if (!case_at(self.next))
         return FL_REJECT(error, "every case that is wanted is skipped too");
     while (case_at(self.next))
-        FL_TRY(run_child(&self, error));
+        FL_TRY(test->in_process ? run_here(&self, error) : run_child(&self, error));
     if (self.failed > 0)
         return FL_FAIL(error, "%zu of %zu cases failed on %s", self.failed, self.ran, self.device.name);
     return FL_OK;

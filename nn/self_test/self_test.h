@@ -43,6 +43,7 @@ typedef struct {
 typedef struct {
     const char *device;
     int threads;
+    bool in_process;           /* for debuggers: start no child */
     fl_patterns only, skipped; /* with none in `only`, every case is wanted */
 
     /* The first is called once, and the second as each case ends. Both may be NULL. */
