@@ -11,18 +11,23 @@ typedef struct {
     float *c;
 } strip;
 
+FL_INLINE void store_sums(float *c, fl_vector sums, bool adds) {
+    fl_store(c, adds ? sums + fl_load(c) : sums);
+}
+
+/* The loops have constant bounds and no loop within them. Otherwise Clang keeps the sums in memory. */
 FL_INLINE void multiply_strip(const strip *at, const int vectors, const int rows) {
     const fl_slab_product *product = at->product;
     const int64_t row_step = product->a_row_step, depth_step = product->a_depth_step;
     const int64_t b_step = FL_LANES == FL_LINE ? product->b_slab_step : FL_LANES;
     const int64_t c_step = FL_LANES == FL_LINE ? product->c_slab_step : FL_LANES;
-    fl_vector sums[FL_STRIP][2];
+    fl_vector first[FL_STRIP], second[FL_STRIP];
     const float *a[GROUPS], *b = at->b;
     FL_UNROLL
-    for (int r = 0; r < rows; r++) {
-        sums[r][0] = sums[r][1] = fl_splat(0);
+    for (int r = 0; r < FL_STRIP; r++) {
+        first[r] = second[r] = fl_splat(0);
         if (r % GROUP == 0)
-            a[r / GROUP] = at->a + r * row_step;
+            a[r / GROUP] = at->a + (r < rows ? r * row_step : 0);
     }
     fl_wishes *wishes = product->wishes;
     int64_t left = product->depth * FL_LINE;
@@ -31,17 +36,18 @@ FL_INLINE void multiply_strip(const strip *at, const int vectors, const int rows
         const float *wish = wishes->next < wishes->count ? wishes->runs[wishes->next++] : b;
         do {
             __builtin_prefetch(wish, 0, 2);
-            const fl_vector columns[2] = {fl_load(b), fl_load(b + (vectors - 1) * b_step)};
+            const fl_vector b_first = fl_load(b), b_second = fl_load(b + (vectors - 1) * b_step);
             FL_UNROLL
-            for (int r = 0; r < rows; r++) {
+            for (int r = 0; r < FL_STRIP; r++) {
+                if (r >= rows)
+                    continue;
                 const fl_vector factor = fl_splat(a[r / GROUP][r % GROUP * row_step]);
-                FL_UNROLL
-                for (int v = 0; v < vectors; v++)
-                    sums[r][v] = fl_fma(factor, columns[v], sums[r][v]);
+                first[r] = fl_fma(factor, b_first, first[r]);
+                if (vectors == 2)
+                    second[r] = fl_fma(factor, b_second, second[r]);
+                if (r % GROUP == GROUP - 1 || r == rows - 1)
+                    a[r / GROUP] = fl_pin(a[r / GROUP] + depth_step);
             }
-            FL_UNROLL
-            for (int r = 0; r < rows; r += GROUP)
-                a[r / GROUP] = fl_pin(a[r / GROUP] + depth_step);
             wish += FL_LINE;
             b = fl_pin(b + FL_LINE);
         } while (b != end);
@@ -51,10 +57,11 @@ FL_INLINE void multiply_strip(const strip *at, const int vectors, const int rows
     const bool adds = product->adds;
     float *c = at->c;
     FL_UNROLL
-    for (int v = 0; v < vectors; v++, c += c_step) {
-        FL_UNROLL
-        for (int r = 0; r < rows; r++)
-            fl_store(c + r * FL_LINE, adds ? sums[r][v] + fl_load(c + r * FL_LINE) : sums[r][v]);
+    for (int r = 0; r < FL_STRIP; r++) {
+        if (r < rows)
+            store_sums(c + r * FL_LINE, first[r], adds);
+        if (r < rows && vectors == 2)
+            store_sums(c + c_step + r * FL_LINE, second[r], adds);
     }
 }
 
