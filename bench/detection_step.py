@@ -1,4 +1,4 @@
-"""A detector's training step on Flurry's CPU back end beside torchvision's, taking turns on BCCD's pictures."""
+"""A detector's training step on the CPU beside torchvision's, taking turns on BCCD's pictures."""
 
 import argparse
 import copy
