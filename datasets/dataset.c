@@ -95,6 +95,10 @@ const int32_t *fl_dataset_labels(const fl_dataset *dataset) {
     return dataset->labels;
 }
 
+const uint8_t *fl_dataset_pixels(const fl_dataset *dataset) {
+    return dataset->pixels;
+}
+
 const char *fl_dataset_format(const fl_dataset *dataset) {
     return dataset->format;
 }

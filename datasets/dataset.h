@@ -71,6 +71,9 @@ fl_data_shape fl_dataset_shape(const fl_dataset *dataset);
  * scene's is the class in it that the training split has least of. */
 const int32_t *fl_dataset_labels(const fl_dataset *dataset);
 
+/* Of images: size x channels x height x width. */
+const uint8_t *fl_dataset_pixels(const fl_dataset *dataset);
+
 /* The name of the format that it was read from. */
 const char *fl_dataset_format(const fl_dataset *dataset);
 
@@ -85,6 +88,18 @@ typedef struct fl_batcher fl_batcher;
 fl_status fl_batcher_new(const fl_data_shape *shape, int64_t max_batch, fl_batcher **batcher,
                          fl_error *error);
 void fl_batcher_free(fl_batcher *batcher);
+
+/* A dataset whose images a device holds. */
+typedef struct {
+    const fl_dataset *dataset;
+    const fl_resident *resident;
+} fl_kept_images;
+
+void fl_kept_images_sort(fl_kept_images *kept, size_t count);
+
+/* Batches of these datasets will name their images by the caller's `indices`, and not copy them. The list is
+ * sorted, and borrowed. */
+void fl_batcher_set_kept(fl_batcher *batcher, const fl_kept_images *kept, size_t count);
 
 /* `count` is at most `max_batch`. The batch is valid until the next call. */
 fl_batch fl_batcher_gather(fl_batcher *batcher, const fl_dataset *dataset, const uint32_t *indices,

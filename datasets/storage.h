@@ -60,6 +60,8 @@ const char *fl_sessions_item_id(const fl_dataset *dataset, size_t click);
 struct fl_batcher {
     void *values;     /* max_batch x the type's batch_bytes */
     int32_t *numbers; /* max_batch: labels or lengths */
+    const fl_kept_images *kept;
+    size_t kept_count;
 };
 
 /* What differs between kinds of sample. A new kind is a file in samples/ and a row in dataset.c. */

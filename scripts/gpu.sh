@@ -80,7 +80,7 @@ run_sanitize() {
     local tool status=0
     for tool in "${tools[@]}"; do
         say "Under $tool"
-        compute-sanitizer --tool "$tool" --destroy-on-device-error kernel --report-api-errors no \
+        compute-sanitizer --tool "$tool" --report-api-errors no \
             --print-limit 10 --error-exitcode 1 "${self_test[@]}" --in-process || status=1
     done
     return "$status"

@@ -150,7 +150,7 @@ static fl_status run(process *self, const options *given, const char *id, fl_err
            " test samples on %s; status at http://%s/status; the scheduler is at %s",
            settings.samples, settings.test_samples, self->learner->device, fl_address_format(&address).text,
            fl_address_format(&scheduler).text);
-    fl_shards_announce(shards);
+    fl_native_learner_announce(self->learner);
     return fl_host_run(self->host, self->machine, error);
 }
 

@@ -1,5 +1,7 @@
 #include "commands.h"
 
+#include "base/log.h"
+#include "nn/device.h"
 #include "trainer/learner/card.h"
 
 #include <math.h>
@@ -77,10 +79,15 @@ fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *s
         return FL_REJECT(error,
                          "%s holds fewer values than its model card needs; save it again with every tensor",
                          model->path);
+    fl_device device;
+    FL_TRY(fl_device_choose(settings->device, 0, &device, error));
+    if (device.sees_gpu) /* with none in sight, the CPU needs no excuse */
+        fl_log("%s", device.note);
     float *weights = malloc((size_t)size * sizeof *weights);
     if (!weights)
         return FL_NO_MEMORY(error);
-    fl_network_settings network = {.device = settings->device,
+    fl_network_settings network = {.device = device.name,
+                                   .deterministic = true,
                                    .threads = (int)settings->threads,
                                    .max_batch = max_batch,
                                    .max_clicks = max_batch * FL_MAX_SESSION_CLICKS};

@@ -208,7 +208,7 @@ static fl_status run(simulation *sim, fl_error *error) {
     FL_TRY(fl_job_dir_begin(&sim->dir, error));
     fl_log("job %s: %" PRId64 " virtual trainers, %d at a time on %s; results go to %s", job->recipe.name,
            job->recipe.federation.trainers, workers, sim->learner->device, sim->dir.folder.text);
-    fl_shards_announce(fl_native_learner_shards(sim->learner));
+    fl_native_learner_announce(sim->learner);
     for (size_t id = 0; id < sim->server_count; id++) {
         fl_machine_wake(sim->servers[id].machine, fl_now());
         settle(sim, sim->servers[id].machine);

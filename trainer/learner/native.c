@@ -4,6 +4,7 @@
 #include "nn/network.h"
 #include "nn/schedule.h"
 #include "trainer/learner/card.h"
+#include "trainer/learner/devices.h"
 #include "trainer/learner/exam.h"
 #include "trainer/learner/feeder.h"
 #include "trainer/learner/rates.h"
@@ -29,6 +30,7 @@ typedef struct {
     fl_data_shape shape;
     double *rate_multipliers;
     fl_shards *shards;
+    fl_devices *devices;
     fl_picture_cache *pictures;
     size_t engine_count;
     engine engines[];
@@ -150,18 +152,22 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
                                        .clip = recipe->local.clip,
                                        .rate_multipliers = self->rate_multipliers};
     fl_network_settings network = {
-        .device = settings->device ? settings->device : recipe->local.device,
         .threads = settings->threads > 0 ? settings->threads : (int)recipe->local.threads,
         .max_batch = FL_MAX(FL_MIN(recipe->local.batch_size, (int64_t)largest), test_batch),
-        .optimizer = trains(recipe) ? &optimizer : NULL};
+        .optimizer = trains(recipe) ? &optimizer : NULL,
+        .tf32 = recipe->local.tf32,
+        .deterministic = recipe->local.deterministic};
     int64_t clicks = fl_shards_most_clicks(self->shards, (size_t)network.max_batch);
     network.max_clicks = FL_MAX(clicks, 2);
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
+        network.device = fl_devices_name(self->devices, (size_t)(worker - self->engines));
         FL_TRY(fl_network_new(self->graph, &network, &worker->network, error));
         FL_TRY(fl_turn_room(&settings->job->parts, &worker->whole, error));
         FL_TRY(make_supply(self, worker, network.max_batch, !settings->everyone, error));
     }
-    self->learner.device = fl_network_device(self->engines[0].network);
+    for (size_t i = 0; i < self->engine_count; i++)
+        FL_TRY(fl_devices_keep_shards(self->devices, i, self->shards, self->engines[i].batcher, error));
+    self->learner.device = fl_devices_describe(self->devices, fl_network_device(self->engines[0].network));
     if (recipe->local.keep_optimizer && trains(recipe))
         self->learner.state_size = fl_network_state_size(self->engines[0].network);
     return FL_OK;
@@ -189,8 +195,11 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
     FL_TRY(fl_card_build(settings->job->card, &self->graph, &self->shape, error));
     request.shape = self->shape;
     FL_TRY(match_job(self->graph, &settings->job->layout, error));
-    FL_TRY(fl_shards_load(&request, &self->shards, error));
     bool idle = !trains(self->recipe) && self->recipe->evaluate.every == 0;
+    if (!idle)
+        FL_TRY(fl_devices_new(settings->device ? settings->device : self->recipe->local.device,
+                              settings->trainer, self->engine_count, &self->devices, error));
+    FL_TRY(fl_shards_load(&request, &self->shards, error));
     return idle ? FL_OK : make_engines(self, settings, error);
 }
 
@@ -223,6 +232,7 @@ void fl_native_learner_free(fl_learner *learner) {
         free(worker->frequencies);
     }
     fl_picture_cache_free(self->pictures);
+    fl_devices_free(self->devices);
     fl_shards_free(self->shards);
     fl_graph_free(self->graph);
     fl_data_shape_free(&self->shape);
@@ -232,4 +242,10 @@ void fl_native_learner_free(fl_learner *learner) {
 
 const fl_shards *fl_native_learner_shards(const fl_learner *learner) {
     return ((const native *)learner)->shards;
+}
+
+void fl_native_learner_announce(const fl_learner *learner) {
+    const native *self = (const native *)learner;
+    fl_devices_announce(self->devices);
+    fl_shards_announce(self->shards);
 }

@@ -22,4 +22,7 @@ void fl_native_learner_free(fl_learner *learner);
 
 const fl_shards *fl_native_learner_shards(const fl_learner *learner);
 
+/* Logs what it found of the devices and the data. */
+void fl_native_learner_announce(const fl_learner *learner);
+
 #endif

@@ -133,6 +133,14 @@ fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer) {
     return find(shards, trainer, TEST);
 }
 
+size_t fl_shards_dataset_count(const fl_shards *shards) {
+    return shards->site_count * SPLITS;
+}
+
+const fl_dataset *fl_shards_dataset(const fl_shards *shards, size_t index) {
+    return shards->sites[index % shards->site_count].splits[index / shards->site_count];
+}
+
 size_t fl_shards_largest(const fl_shards *shards) {
     size_t largest = 0;
     for (uint32_t trainer = 0; trainer < FL_MAX(shards->site_count, shards->parts[TRAIN].parts); trainer++)

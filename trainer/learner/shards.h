@@ -24,6 +24,10 @@ void fl_shards_free(fl_shards *shards);
 fl_samples fl_shards_train(const fl_shards *shards, uint32_t trainer);
 fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer);
 
+/* Every dataset that was loaded, the training ones first. */
+size_t fl_shards_dataset_count(const fl_shards *shards);
+const fl_dataset *fl_shards_dataset(const fl_shards *shards, size_t index);
+
 /* The most training samples that any loaded trainer has. */
 size_t fl_shards_largest(const fl_shards *shards);
 
