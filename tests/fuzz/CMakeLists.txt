@@ -29,6 +29,10 @@ flurry_fuzzer(schema USES fl_datasets)
 flurry_fuzzer(sessions USES fl_datasets)
 flurry_fuzzer(yaml USES fl_base)
 
+flurry_library(fl_fuzz_scenes SOURCES scenes.c USES fl_datasets fl_fuzz_support)
+flurry_fuzzer(coco USES fl_fuzz_scenes)
+flurry_fuzzer(voc USES fl_fuzz_scenes)
+
 flurry_fuzzer(recipe USES fl_job)
 flurry_fuzzer(records USES fl_job)
 flurry_fuzzer(role USES fl_job)

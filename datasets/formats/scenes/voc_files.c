@@ -54,16 +54,17 @@ static bool find_annotations(fl_finder *finder, const char *root, fl_path *folde
 void fl_voc_folders_find(fl_finder *finder, const char *root, fl_voc_folders *folders) {
     fl_format(folders->root.text, sizeof folders->root.text, "%s", root);
     if (!find_annotations(finder, root, &folders->annotations))
-        fl_finder_find(finder, root, annotation_folders[0], &folders->annotations);
+        fl_append(folders->annotations.text, sizeof folders->annotations.text, "/%s", annotation_folders[0]);
     if (!fl_finder_find_any(finder, root, picture_folders, &folders->pictures))
         folders->pictures = folders->root;
 }
 
 char *fl_voc_cut_pair(char *line) {
     static const char gaps[] = " \t,";
-    char *end = strcasestr(line, ".xml");
-    while (end && end[4] && !strchr(gaps, end[4]))
-        end = strcasestr(end + 1, ".xml");
+    char *end = NULL;
+    for (char *dot = strchr(line, '.'); dot; dot = strchr(dot + 1, '.'))
+        if (strncasecmp(dot, ".xml", 4) == 0 && (!dot[4] || strchr(gaps, dot[4])))
+            end = dot;
     if (!end)
         return NULL;
     /* Names may hold spaces, so the gap after a picture's ending beats the first. */

@@ -7,7 +7,7 @@
 /* The folders that one split is in. */
 typedef struct {
     fl_path root;
-    fl_path annotations, pictures; /* the root, if it has no such folder */
+    fl_path annotations, pictures; /* the root, if they lie there */
 } fl_voc_folders;
 
 void fl_voc_folders_find(fl_finder *finder, const char *root, fl_voc_folders *folders);

@@ -1,0 +1,4 @@
+version: 1
+format: voc
+nodes: 2
+classes: [cat, "yes", 7]

@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="ISO-8859-1"?><!DOCTYPE annotation><annotation><object><name>café</name><bndbox><xmin>9</xmin><ymin>1</ymin><xmax>3,5</xmax><ymax>40</ymax></bndbox></object></annotation>
