@@ -20,6 +20,7 @@ from annotated import (
     xml,
 )
 from PIL import Image
+from safetensors import safe_open
 from support import refused, run, run_json, snapshot
 
 NAMES = ["007", "R&D <é>", "cat", "yes"]
@@ -146,7 +147,60 @@ def test_pictures_with_no_class_at_all_cannot_be_split(tmp_path):
     )
 
 
-def job_labels(tmp_path, *settings):
-    options = [word for setting in ("federation.trainers=2", *settings) for word in ("--set", setting)]
-    run("fl_jobgen", "faster_rcnn_tiny", *options, cwd=tmp_path)
-    return card_labels(tmp_path)
+def detector(folder, *settings):
+    """The arguments for a job of two trainers."""
+    recipe = (
+        "model: {name: faster_rcnn_tiny, options: {short_side: 32}}\nfederation: {trainers: 2}\nrounds: 1\n"
+    )
+    return [
+        write(folder / "job.yaml", recipe),
+        *(word for setting in settings for word in ("--set", setting)),
+    ]
+
+
+def job_labels(folder, *settings):
+    run("fl_jobgen", *detector(folder, *settings), cwd=folder)
+    return json.loads((folder / "fl_job_config/trainer1/role.json").read_text())["model"]["labels"]
+
+
+def test_a_job_takes_its_classes_from_the_schema_without_the_shards(source, tmp_path):
+    for shard in split(source, tmp_path / "out", 2):
+        shutil.rmtree(shard)
+    assert job_labels(tmp_path, "data.path=out/{id}") == NAMES
+    assert job_labels(tmp_path, "data.path=out/{id}", "data.classes=4") == NAMES
+    refused(
+        "fl_jobgen",
+        *detector(tmp_path, "data.path=out/{id}", "data.classes=5"),
+        words=["names 4 classes"],
+        cwd=tmp_path,
+    )
+
+
+def test_a_job_takes_its_classes_from_the_recipe_or_a_list(tmp_path):
+    lists = "data.path=lists/train{id}.txt"
+    refused("fl_jobgen", *detector(tmp_path, lists), words=["data.classes", "label_list.txt"], cwd=tmp_path)
+    write(tmp_path / "lists/label_list.txt", "pear\napple\n")
+    assert job_labels(tmp_path, lists) == job_labels(tmp_path, "data.path=lists/all.txt") == ["pear", "apple"]
+    assert job_labels(tmp_path, lists, "data.classes=[cat]") == ["cat"]
+    write(tmp_path / "one.txt", "raccoon\r\n".encode("utf-16"))
+    assert job_labels(tmp_path, lists, "data.classes=one.txt") == ["raccoon"]
+    refused(
+        "fl_jobgen",
+        *detector(tmp_path, lists, "data.classes=[a, a]"),
+        words=["'a' is listed twice"],
+        cwd=tmp_path,
+    )
+    refused("fl_jobgen", "lenet", "--set", "data.classes=one.txt", words=["at least two"], cwd=tmp_path)
+
+
+def test_a_simulation_pools_the_classes_of_sites_in_different_formats(tmp_path):
+    write_voc(tmp_path / "site0", {"a": [CAT]})
+    write_coco(tmp_path / "site1/boxes.json", tmp_path / "site1", {"b.jpg": [["yak", *CAT[1:]]]}, {"yak": 1})
+    arguments = detector(tmp_path, "data.path=site{id}")
+    run("fl_sim", *arguments, cwd=tmp_path)
+    with safe_open(tmp_path / "runs/job/model.safetensors", "np") as model:
+        assert json.loads(model.metadata()["flurry.model"])["labels"] == ["cat", "yak"]
+    failed = run("fl_sim", *arguments, "--set", "data.classes=[cat]", "--fresh", status=2, cwd=tmp_path)
+    assert (
+        "boxes.json" in failed.stderr and "'yak' is not among the classes of the job (cat)" in failed.stderr
+    )
