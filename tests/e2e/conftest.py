@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("federation", "rogue", "support")
+pytest.register_assert_rewrite("federation", "prefix", "rogue", "support")
 
 from federation import Job  # noqa: E402 (only modules imported after that call are rewritten)
+from prefix import Prefix  # noqa: E402
 from support import write_digits  # noqa: E402
 
 # Bit-for-bit results and memory figures are the CPU's, so `auto` must find no GPU unless a test shows it one.
@@ -46,3 +47,9 @@ def make_job(tmp_path):
     yield make
     for job in jobs:
         job.close()
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    """The programs, installed with three pretended GPUs. They run in tmp_path."""
+    return Prefix(tmp_path / "prefix")
