@@ -29,7 +29,8 @@ static void interleave(const fl_activation *activation, float *to, const float *
     const int64_t pixels = fl_activation_pixels(activation), pitch = activation->pitch;
     for (int64_t first = 0; first < pixels; first += PIXEL_BLOCK) {
         const int64_t end = FL_MIN(first + PIXEL_BLOCK, pixels);
-        memset(to + first * pitch, 0, fl_float_bytes((end - first) * pitch));
+        if (pitch > activation->shape.channels)
+            memset(to + first * pitch, 0, fl_float_bytes((end - first) * pitch));
         for (int64_t channel = 0; channel < activation->shape.channels; channel++)
             for (int64_t pixel = first; pixel < end; pixel++)
                 to[pixel * pitch + channel] = from[channel * pixels + pixel];

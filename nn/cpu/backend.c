@@ -66,11 +66,8 @@ static fl_status finish(const fl_engine *engine, fl_float_mode mode, fl_error *e
 }
 
 static void run_operations(fl_engine *engine, size_t first, size_t end) {
-    for (fl_operation *operation = engine->operations + first; operation < engine->operations + end;
-         operation++) {
-        engine->batch = operation->output->rows;
-        operation->type->forward(operation);
-    }
+    for (size_t i = first; i < end; i++)
+        engine->operations[i].type->forward(&engine->operations[i]);
 }
 
 /* Gives the nodes of one stage their sizes in this pass. */
@@ -143,12 +140,9 @@ static fl_status backward(fl_engine *engine, const fl_update *update, fl_error *
     engine->gradient_scale = 1;
     for (size_t i = 0; i < engine->graph->layout.count; i++)
         engine->parameters[i].gradient_begun = false;
-    for (size_t i = engine->operation_count; i-- > 0;) {
-        fl_operation *operation = &engine->operations[i];
-        engine->batch = operation->output->rows;
-        if (operation->goes_back)
-            operation->type->backward(operation);
-    }
+    for (size_t i = engine->operation_count; i-- > 0;)
+        if (engine->operations[i].goes_back)
+            engine->operations[i].type->backward(&engine->operations[i]);
     engine->fused_update = NULL;
     FL_TRY(finish(engine, mode, error));
     return update ? apply_update(engine, update, error) : FL_OK;

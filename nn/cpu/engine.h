@@ -82,7 +82,6 @@ struct fl_engine {
     int64_t scratch_size;       /* in values; a `plan` raises it to what it needs */
 
     const fl_batch_pass *pass;              /* the current one */
-    int64_t batch;                          /* the rows of the current operation */
     const fl_update *fused_update;          /* during a fused backward pass */
     fl_level_outputs levels[FL_MAX_LEVELS]; /* where a detector's first stage leaves its results */
     float gradient_scale;                   /* what clipping leaves for the update to multiply by */

@@ -36,14 +36,43 @@ static void add_squares(sweep *job, int64_t offset, int64_t count) {
     job->squares += job->path->sum_squares(job->parameter->gradient + offset, count);
 }
 
-double fl_gradient_norm(const fl_engine *engine) {
-    sweep job = {.visit = add_squares, .path = engine->path};
+/* How many values of its gradient are stored and count. */
+static int64_t count_values(const fl_parameter *parameter) {
+    if (!parameter->trains || !parameter->gradient)
+        return 0;
+    return parameter->sparse ? parameter->touched.count * parameter->packing.span : parameter->size;
+}
+
+static int64_t count_all_values(const fl_engine *engine) {
+    int64_t count = 0;
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        count += count_values(&engine->parameters[i]);
+    return count;
+}
+
+/* A part takes the parameters whose middles lie in its share, so no sum depends on the number of threads. */
+static void measure_part(void *context, fl_part part) {
+    const fl_engine *engine = context;
+    const fl_range share = fl_part_range(part, count_all_values(engine), 1);
+    int64_t before = 0;
     for (size_t i = 0; i < engine->graph->layout.count; i++) {
-        job.parameter = &engine->parameters[i];
-        if (job.parameter->trains)
+        sweep job = {.visit = add_squares, .path = engine->path, .parameter = &engine->parameters[i]};
+        const int64_t count = count_values(job.parameter), middle = before + count / 2;
+        before += count;
+        if (count > 0 && middle >= share.begin && middle < share.end) {
             sweep_part(&job, (fl_part){0, 1});
+            job.parameter->squares = job.squares;
+        }
     }
-    return sqrt(job.squares);
+}
+
+double fl_gradient_norm(fl_engine *engine) {
+    fl_team_run(engine->team, fl_team_parts(engine->team, count_all_values(engine), 1), measure_part, engine);
+    double squares = 0;
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        if (count_values(&engine->parameters[i]) > 0)
+            squares += engine->parameters[i].squares;
+    return sqrt(squares);
 }
 
 static void update_values(sweep *job, int64_t offset, int64_t count) {
@@ -57,16 +86,14 @@ static void apply(fl_engine *engine, fl_parameter *parameter, const fl_update *u
                  .parameter = parameter,
                  .update = update,
                  .scale = engine->gradient_scale};
-    const int64_t size =
-        parameter->sparse ? parameter->touched.count * parameter->packing.span : parameter->size;
+    const int64_t size = count_values(parameter);
     if (size > 0)
         fl_team_run(engine->team, fl_team_parts(engine->team, size, SWEEP_COST), sweep_part, &job);
 }
 
 void fl_gradient_apply(fl_engine *engine, const fl_update *update) {
     for (size_t i = 0; i < engine->graph->layout.count; i++)
-        if (engine->parameters[i].trains && engine->parameters[i].gradient)
-            apply(engine, &engine->parameters[i], update);
+        apply(engine, &engine->parameters[i], update);
 }
 
 void fl_gradient_apply_now(fl_engine *engine, const fl_parameter *parameter, float *gradient) {

@@ -5,7 +5,7 @@
 #include "nn/cpu/engine.h"
 
 /* These cover every stored gradient. The update takes them times the engine's `gradient_scale`. */
-double fl_gradient_norm(const fl_engine *engine);
+double fl_gradient_norm(fl_engine *engine);
 void fl_gradient_apply(fl_engine *engine, const fl_update *update);
 
 /* Applies the engine's `fused_update` to a parameter whose gradient is not stored. */

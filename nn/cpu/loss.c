@@ -13,14 +13,19 @@ double fl_row_cross_entropy(const fl_activation *logits, int64_t row, int64_t la
             *best = i;
         }
     }
+    float *gradient = logits->gradient ? logits->gradient + row * logits->stride : NULL;
     double sum = 0;
-    for (int64_t i = 0; i < logits->size; i++)
-        sum += expf(values[fl_activation_place(logits, i)] - largest);
-    const double inverse = 1 / sum;
-    for (int64_t i = 0; logits->gradient && i < logits->size; i++) {
+    for (int64_t i = 0; i < logits->size; i++) {
         const int64_t at = fl_activation_place(logits, i);
-        const float excess = (float)(expf(values[at] - largest) * inverse - (i == label));
-        logits->gradient[row * logits->stride + at] += excess * scale;
+        const float odds = expf(values[at] - largest);
+        sum += odds;
+        if (gradient)
+            gradient[at] = odds;
+    }
+    const double inverse = 1 / sum;
+    for (int64_t i = 0; gradient && i < logits->size; i++) {
+        const int64_t at = fl_activation_place(logits, i);
+        gradient[at] = (float)(gradient[at] * inverse - (i == label)) * scale;
     }
     return log(sum) - (values[fl_activation_place(logits, label)] - largest);
 }

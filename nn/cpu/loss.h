@@ -7,7 +7,7 @@
 #include "nn/network.h"
 
 /* One row's softmax cross-entropy, and in `best` the first class of the highest logit. If the logits have a
- * gradient, adds `scale` times the loss's to it. */
+ * gradient, writes `scale` times the loss's there: a loss is the last reader of its logits. */
 double fl_row_cross_entropy(const fl_activation *logits, int64_t row, int64_t label, float scale,
                             int64_t *best);
 

@@ -1,5 +1,7 @@
 #include "nn/cpu/parameter.h"
 
+#include "nn/cpu/vector/vector.h"
+
 #include <string.h>
 
 /* Copies one row's values between PyTorch's order and the packed one. */
@@ -26,19 +28,40 @@ static size_t plain_row_offset(const fl_parameter *parameter, int64_t row) {
                           row * parameter->packing.channels * parameter->packing.taps);
 }
 
+/* Four values of four rows: PyTorch's rows are `row_bytes` apart, and each value has its own line of a slab.
+ */
+FL_INLINE void copy_block(char *plain, size_t row_bytes, float *const lines[4], int64_t row,
+                          const bool to_packed) {
+    fl_quad block[4];
+    FL_UNROLL
+    for (size_t i = 0; i < 4; i++)
+        memcpy(&block[i], to_packed ? plain + i * row_bytes : (char *)(lines[i] + row), sizeof *block);
+    fl_transpose_quads(block);
+    FL_UNROLL
+    for (size_t i = 0; i < 4; i++)
+        memcpy(to_packed ? (char *)(lines[i] + row) : plain + i * row_bytes, &block[i], sizeof *block);
+}
+
 /* Copies the rows of one slab between PyTorch's order and the packed one. */
-static inline void copy_slab(const fl_packing *packing, int64_t rows, char *to, const char *from,
-                             bool to_packed) {
-    const size_t row_bytes = fl_float_bytes(packing->channels * packing->taps);
-    const size_t to_step = to_packed ? sizeof(float) : row_bytes,
-                 from_step = to_packed ? row_bytes : sizeof(float);
-    for (int64_t channel = 0, plain = 0; channel < packing->channels; channel++) {
-        for (int64_t tap = 0; tap < packing->taps; tap++, plain++) {
-            const int64_t packed = (tap * packing->span + channel) * FL_LINE;
-            char *target = to + fl_float_bytes(to_packed ? packed : plain);
-            const char *source = from + fl_float_bytes(to_packed ? plain : packed);
-            for (size_t row = 0; row < (size_t)rows; row++)
-                memcpy(target + row * to_step, source + row * from_step, sizeof(float));
+FL_INLINE void copy_slab(fl_packing packing, int64_t rows, char *plain, float *slab, const bool to_packed) {
+    const int64_t count = packing.channels * packing.taps;
+    const size_t row_bytes = fl_float_bytes(count);
+    for (int64_t first = 0, channel = 0, tap = 0; first < count; first += 4, plain += sizeof(fl_quad)) {
+        const int64_t width = FL_MIN(count - first, 4);
+        float *lines[4];
+        for (int64_t i = 0; i < width; i++) {
+            lines[i] = slab + (tap * packing.span + channel) * FL_LINE;
+            tap = tap + 1 < packing.taps ? tap + 1 : 0;
+            channel += tap == 0;
+        }
+        int64_t row = 0;
+        for (; width == 4 && row + 4 <= rows; row += 4)
+            copy_block(plain + (size_t)row * row_bytes, row_bytes, lines, row, to_packed);
+        for (; row < rows; row++) {
+            for (int64_t i = 0; i < width; i++) {
+                void *value = plain + fl_float_bytes(row * count + i), *packed = lines[i] + row;
+                memcpy(to_packed ? packed : value, to_packed ? value : packed, sizeof(float));
+            }
         }
     }
 }
@@ -47,18 +70,19 @@ static void write_slabs(const fl_parameter *parameter, float *packed, const char
     const fl_packing packing = parameter->packing;
     const int64_t size = packing.taps * packing.span * FL_LINE;
     for (int64_t row = 0; row < packing.rows; row += FL_LINE, packed += size) {
-        memset(packed, 0, fl_float_bytes(size));
+        const int64_t rows = FL_MIN(packing.rows - row, FL_LINE);
+        if (!values || rows < FL_LINE || packing.span > packing.channels)
+            memset(packed, 0, fl_float_bytes(size));
         if (values)
-            copy_slab(&packing, FL_MIN(packing.rows - row, FL_LINE), (char *)packed,
-                      values + plain_row_offset(parameter, row), true);
+            copy_slab(packing, rows, (char *)values + plain_row_offset(parameter, row), packed, true);
     }
 }
 
-static void read_slabs(const fl_parameter *parameter, const float *packed, char *values) {
+static void read_slabs(const fl_parameter *parameter, float *packed, char *values) {
     const fl_packing packing = parameter->packing;
     for (int64_t row = 0; row < packing.rows; row += FL_LINE, packed += packing.taps * packing.span * FL_LINE)
-        copy_slab(&packing, FL_MIN(packing.rows - row, FL_LINE), values + plain_row_offset(parameter, row),
-                  (const char *)packed, false);
+        copy_slab(packing, FL_MIN(packing.rows - row, FL_LINE), values + plain_row_offset(parameter, row),
+                  packed, false);
 }
 
 static void write_rows(const fl_parameter *parameter, float *packed, const char *values) {
@@ -85,10 +109,12 @@ void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *val
 }
 
 void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *values) {
-    if (parameter->planes[plane])
-        (parameter->packing.kernel ? read_rows : read_slabs)(parameter, parameter->planes[plane], values);
-    else
+    if (!parameter->planes[plane])
         memset((char *)values + plain_row_offset(parameter, 0), 0, fl_float_bytes(parameter->tensor->size));
+    else if (parameter->packing.kernel)
+        read_rows(parameter, parameter->planes[plane], values);
+    else
+        read_slabs(parameter, parameter->planes[plane], values);
 }
 
 void fl_parameter_touch(fl_parameter *table, int32_t row) {

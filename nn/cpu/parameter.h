@@ -42,6 +42,7 @@ typedef struct {
     float *planes[FL_PLANE_COUNT]; /* it has moments only if it trains */
     float *gradient;               /* see fl_engine_reserve */
     bool gradient_begun;           /* one of its users has written it in this backward pass */
+    double squares;                /* the sum of the gradient's, while it is being clipped */
     float rate_multiplier;
     fl_row_set touched; /* only in a table that trains */
     bool sparse;        /* only the touched rows have a gradient to clip and apply */

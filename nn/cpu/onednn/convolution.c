@@ -57,7 +57,7 @@ static void run_pass(const fl_operation *operation, fl_part part, fl_pass_kind k
     worker *self = (worker *)operation->state + part.index;
     const fl_activation *input = operation->input, *output = operation->output;
     const fl_parameter *weight = operation->weight, *bias = operation->bias;
-    const fl_range samples = fl_part_range(part, operation->engine->batch, 1);
+    const fl_range samples = fl_part_range(part, operation->output->rows, 1);
     const bool to_weights = kind == FL_PASS_TO_WEIGHTS;
     for (int64_t sample = samples.begin; sample < samples.end; sample++) {
         float *const operands[FL_PASS_OPERANDS] = {
@@ -89,7 +89,7 @@ static void backward_part(void *context, fl_part part) {
 static int run_parts(fl_operation *operation, fl_task task) {
     fl_engine *engine = operation->engine;
     const worker *workers = operation->state;
-    const int parts = count_parts(operation, engine->batch);
+    const int parts = count_parts(operation, operation->output->rows);
     fl_team_run(engine->team, parts, task, operation);
     for (int i = 0; i < parts; i++) {
         if (workers[i].failed) {

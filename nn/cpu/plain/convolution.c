@@ -57,7 +57,7 @@ static void spread(const fl_operation *operation, placement at, float gradient) 
 static void forward(fl_operation *operation) {
     const fl_activation *output = operation->output;
     const int64_t pixels = output->shape.height * output->shape.width;
-    for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
+    for (int64_t sample = 0; sample < operation->output->rows; sample++) {
         for (int64_t i = 0; i < output->size; i++) {
             const double sum = convolve(operation, place(operation, sample, i / pixels, i % pixels));
             const float bias = operation->bias ? operation->bias->planes[FL_WEIGHTS][i / pixels] : 0;
@@ -70,7 +70,7 @@ static void backward(fl_operation *operation) {
     const fl_activation *output = operation->output;
     const int64_t pixels = output->shape.height * output->shape.width;
     fl_plain_begin_gradients(operation);
-    for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
+    for (int64_t sample = 0; sample < operation->output->rows; sample++) {
         for (int64_t i = 0; i < output->size; i++) {
             const float gradient = output->gradient[sample * output->stride + i];
             if (gradient == 0)

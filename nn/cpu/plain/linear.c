@@ -8,7 +8,7 @@ static size_t match(const fl_engine *engine, const fl_node *chain, size_t length
 static void forward(fl_operation *operation) {
     const fl_activation *input = operation->input, *output = operation->output;
     const float *weights = operation->weight->planes[FL_WEIGHTS]; /* outputs x inputs */
-    for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
+    for (int64_t sample = 0; sample < operation->output->rows; sample++) {
         for (int64_t row = 0; row < output->size; row++) {
             double sum = operation->bias->planes[FL_WEIGHTS][row];
             for (int64_t i = 0; i < input->size; i++)
@@ -22,7 +22,7 @@ static void backward(fl_operation *operation) {
     const fl_activation *input = operation->input, *output = operation->output;
     const fl_parameter *weight = operation->weight;
     fl_plain_begin_gradients(operation);
-    for (int64_t sample = 0; sample < operation->engine->batch; sample++) {
+    for (int64_t sample = 0; sample < operation->output->rows; sample++) {
         for (int64_t row = 0; row < output->size; row++) {
             const float gradient = output->gradient[sample * output->stride + row];
             const int64_t in = sample * input->stride, at = row * input->size;

@@ -42,13 +42,13 @@ static void pool_sample(fl_operation *operation, int64_t sample, bool is_backwar
 }
 
 static void forward(fl_operation *operation) {
-    for (int64_t sample = 0; sample < operation->engine->batch; sample++)
+    for (int64_t sample = 0; sample < operation->output->rows; sample++)
         pool_sample(operation, sample, false);
 }
 
 static void backward(fl_operation *operation) {
     fl_plain_begin_gradients(operation);
-    for (int64_t sample = 0; sample < operation->engine->batch; sample++)
+    for (int64_t sample = 0; sample < operation->output->rows; sample++)
         pool_sample(operation, sample, true);
 }
 

@@ -59,7 +59,7 @@ static void forward_part(void *context, fl_part part) {
     const fl_activation *input = operation->input, *output = operation->output;
     const fl_range rows = fl_part_range(part, output->size, FL_LINE);
     const fl_dots dots = {
-        .samples = operation->engine->batch,
+        .samples = operation->output->rows,
         .rows = rows.end - rows.begin,
         .length = input->stride,
         .inputs = input->values,
@@ -80,7 +80,7 @@ static void forward_part(void *context, fl_part part) {
 }
 
 static void forward(fl_operation *operation) {
-    fl_team_run(operation->engine->team, count_parts(operation, operation->engine->batch), forward_part,
+    fl_team_run(operation->engine->team, count_parts(operation, operation->output->rows), forward_part,
                 operation);
 }
 
@@ -95,7 +95,7 @@ static bool updates_in_place(const fl_operation *operation) {
 static int64_t sort_rows(const fl_operation *operation, fl_range rows) {
     const linear *self = operation->state;
     const fl_activation *output = operation->output;
-    const int64_t batch = operation->engine->batch;
+    const int64_t batch = operation->output->rows;
     int64_t live = rows.begin, dead = rows.end;
     for (int64_t first = rows.begin; first < rows.end; first += FL_LANES) {
         fl_vector sums = fl_splat(0);
@@ -123,7 +123,7 @@ static int64_t sort_rows(const fl_operation *operation, fl_range rows) {
 static void finish_block(const fl_operation *operation, fl_range panel, int64_t column, int64_t columns) {
     const linear *self = operation->state;
     const fl_update *update = operation->engine->fused_update;
-    const int64_t batch = operation->engine->batch;
+    const int64_t batch = operation->output->rows;
     fl_product product = {
         .rows = panel.end - panel.begin,
         .depth = batch,
@@ -161,7 +161,7 @@ static void finish_block(const fl_operation *operation, fl_range panel, int64_t 
 static void pass_back(const fl_operation *operation, fl_range panel, int64_t column, int64_t columns,
                       float *input_gradient) {
     const linear *self = operation->state;
-    const int64_t batch = operation->engine->batch;
+    const int64_t batch = operation->output->rows;
     fl_multiply(&(fl_product){
         .rows = batch,
         .depth = panel.end - panel.begin,
@@ -181,7 +181,7 @@ static void pass_back(const fl_operation *operation, fl_range panel, int64_t col
 static void backward_part(void *context, fl_part part) {
     const fl_operation *operation = context;
     const linear *self = operation->state;
-    const int64_t stride = operation->input->stride, input_count = operation->engine->batch * stride;
+    const int64_t stride = operation->input->stride, input_count = operation->output->rows * stride;
     const fl_range rows = fl_part_range(part, operation->output->size, FL_LINE);
     const int64_t live_end = rows.begin + sort_rows(operation, rows);
     const int64_t end = updates_in_place(operation) ? live_end : rows.end;
@@ -210,7 +210,7 @@ static void backward_part(void *context, fl_part part) {
 static void add_shares(void *context, fl_part part) {
     const fl_operation *operation = context;
     const linear *self = operation->state;
-    const int64_t count = operation->engine->batch * operation->input->stride;
+    const int64_t count = operation->output->rows * operation->input->stride;
     const fl_range range = fl_part_range(part, count, FL_LINE);
     for (int share = 0; share < part.count - 1; share++)
         fl_add_floats(operation->input->gradient + range.begin,
@@ -218,7 +218,7 @@ static void add_shares(void *context, fl_part part) {
 }
 
 static void backward(fl_operation *operation) {
-    const int parts = count_parts(operation, operation->engine->batch);
+    const int parts = count_parts(operation, operation->output->rows);
     memset(operation->bias->gradient, 0, fl_float_bytes(operation->bias->size));
     fl_team_run(operation->engine->team, parts, backward_part, operation);
     if (parts > 1 && operation->input->gradient)

@@ -156,7 +156,7 @@ static void forward_part(void *context, fl_part part) {
     const fl_operation *operation = context;
     const fl_pooled *self = operation->state;
     const fl_pooled_scratch *scratch = &self->scratch[part.index];
-    const fl_range samples = fl_part_range(part, operation->engine->batch, 1);
+    const fl_range samples = fl_part_range(part, operation->output->rows, 1);
     for (int64_t sample = samples.begin; sample < samples.end; sample++) {
         pack_image(operation, sample, scratch->image);
         (self->winograd ? fl_pool_by_winograd : fl_pool_directly)(self, scratch, winners_of(self, sample));
@@ -184,7 +184,7 @@ static void forward(fl_operation *operation) {
     if (self->version != engine->weights_version)
         repack_weights(operation);
     self->version = engine->weights_version;
-    fl_team_run(engine->team, count_parts(operation, engine->batch), forward_part, operation);
+    fl_team_run(engine->team, count_parts(operation, operation->output->rows), forward_part, operation);
 }
 
 /* Lists the sample's non-zero gradients: for each filter, with the offset of the patch that it read, and for
@@ -284,7 +284,7 @@ static void backward_part(void *context, fl_part part) {
     const fl_operation *operation = context;
     const fl_pooled *self = operation->state;
     const fl_pooled_scratch *scratch = &self->scratch[part.index];
-    const fl_range samples = fl_part_range(part, operation->engine->batch, 1);
+    const fl_range samples = fl_part_range(part, operation->output->rows, 1);
     memset(scratch->weight_gradient, 0, fl_float_bytes(operation->weight->size));
     memset(scratch->bias_gradient, 0, fl_float_bytes(operation->bias->size));
     (self->lookup ? backward_by_lookup : backward_sparsely)(operation, scratch, samples);
@@ -293,7 +293,7 @@ static void backward_part(void *context, fl_part part) {
 static void backward(fl_operation *operation) {
     const fl_pooled *self = operation->state;
     const fl_parameter *weight = operation->weight, *bias = operation->bias;
-    const int parts = count_parts(operation, operation->engine->batch);
+    const int parts = count_parts(operation, operation->output->rows);
     fl_team_run(operation->engine->team, parts, backward_part, operation);
     for (int i = 1; i < parts; i++) {
         fl_add_floats(weight->gradient, self->scratch[i].weight_gradient, weight->size);

@@ -13,7 +13,11 @@ typedef struct {
     const fl_operation *operation;
     int64_t runs, run_pixels, cuts; /* of this pass; the last is the pieces in a run */
     int parts;
-    fl_sink input, residual;
+    int64_t pitch;
+    bool relu;
+    const float *input, *added, *biases, *output_gradient; /* the second is NULL without an add */
+    float *output;
+    fl_sink to_input, to_added;
     double *firsts, *seconds; /* pieces x pitch: the two sums */
 
     /* Each is runs x pitch. With d = x - mean, the output is gain * d + bias, and the input's gradient is
@@ -48,7 +52,8 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
         return FL_OK;
     self->operation = operation;
     divide_work(self);
-    const int64_t pitch = operation->input->pitch;
+    self->relu = fl_ends_in_relu(operation);
+    const int64_t pitch = self->pitch = operation->input->pitch;
     self->firsts = fl_memory_reserve(memory, (self->runs + self->parts) * pitch, sizeof(double));
     self->seconds = fl_memory_reserve(memory, (self->runs + self->parts) * pitch, sizeof(double));
     self->means = fl_memory_floats(memory, self->runs * pitch);
@@ -58,7 +63,7 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     self->figures = fl_memory_reserve(memory, fl_norm_count_sets(operation), sizeof *self->figures);
     fl_operation_keep_nothing(operation);
     operation->keeps_inputs[0] = true;
-    operation->keeps_output = fl_ends_in_relu(operation);
+    operation->keeps_output = self->relu && fl_residual_of(operation);
     return fl_operation_plan_plain(operation, error);
 }
 
@@ -70,7 +75,7 @@ typedef struct {
 static void sweep_part(void *context, fl_part part) {
     const sweep *job = context;
     const norm *self = job->self;
-    const int64_t pitch = self->operation->input->pitch;
+    const int64_t pitch = self->pitch;
     const fl_range pieces = fl_part_range(part, self->runs * self->cuts, 1);
     for (int64_t i = pieces.begin; i < pieces.end; i++) {
         const fl_range pixels =
@@ -85,26 +90,34 @@ static void sweep_pieces(const norm *self, void (*visit)(const norm *, piece)) {
     fl_team_run(self->operation->engine->team, self->parts, sweep_part, &(sweep){self, visit});
 }
 
-/* Sums w and w * d, where w is d itself, or else the output's gradient, which it takes back through the ReLU.
- */
-FL_INLINE void add_up(const norm *self, piece at, const bool of_gradient) {
-    const fl_activation input = *self->operation->input, output = *self->operation->output;
-    const bool relu = of_gradient && fl_ends_in_relu(self->operation);
-    double *firsts = self->firsts + at.sums, *seconds = self->seconds + at.sums;
-    memset(firsts, 0, (size_t)input.pitch * sizeof *firsts);
-    memset(seconds, 0, (size_t)input.pitch * sizeof *seconds);
-    for (int64_t block = at.begin; block < at.end; block += BLOCK_PIXELS * input.pitch) {
-        const int64_t end = FL_MIN(block + BLOCK_PIXELS * input.pitch, at.end);
-        for (int64_t channel = 0; channel < input.pitch; channel += FL_LANES) {
-            const fl_vector mean = fl_load(self->means + at.run + channel);
+FL_INLINE fl_vector scale_and_shift(const norm *self, piece at, int64_t channel, fl_vector deviation) {
+    return fl_fma(deviation, fl_load(self->gains + at.run + channel), fl_load(self->biases + channel));
+}
+
+/* The output's gradient before the ReLU. Unless a residual was added, working out again what the ReLU saw is
+ * quicker than fetching it. */
+FL_INLINE fl_vector gradient_at(const norm *self, piece at, int64_t channel, int64_t i, fl_vector deviation) {
+    const fl_vector gradient = fl_load(self->output_gradient + i);
+    if (!self->relu)
+        return gradient;
+    return fl_gate(self->added ? fl_load(self->output + i) : scale_and_shift(self, at, channel, deviation),
+                   gradient);
+}
+
+/* Sums w and w * d, where w is d itself, or else the output's gradient. */
+FL_INLINE void add_up(const norm self, piece at, const bool of_gradient) {
+    double *firsts = self.firsts + at.sums, *seconds = self.seconds + at.sums;
+    memset(firsts, 0, (size_t)self.pitch * sizeof *firsts);
+    memset(seconds, 0, (size_t)self.pitch * sizeof *seconds);
+    for (int64_t block = at.begin; block < at.end; block += BLOCK_PIXELS * self.pitch) {
+        const int64_t end = FL_MIN(block + BLOCK_PIXELS * self.pitch, at.end);
+        for (int64_t channel = 0; channel < self.pitch; channel += FL_LANES) {
+            const fl_vector mean = fl_load(self.means + at.run + channel);
             fl_vector first = fl_splat(0), second = fl_splat(0);
-            for (int64_t i = block + channel; i < end; i += input.pitch) {
-                const fl_vector deviation = fl_load(input.values + i) - mean;
-                fl_vector weight = of_gradient ? fl_load(output.gradient + i) : deviation;
-                if (relu) {
-                    weight = fl_gate(fl_load(output.values + i), weight);
-                    fl_store(output.gradient + i, weight);
-                }
+            for (int64_t i = block + channel; i < end; i += self.pitch) {
+                const fl_vector deviation = fl_load(self.input + i) - mean;
+                const fl_vector weight =
+                    of_gradient ? gradient_at(&self, at, channel, i, deviation) : deviation;
                 first += weight;
                 second = fl_fma(weight, deviation, second);
             }
@@ -115,17 +128,17 @@ FL_INLINE void add_up(const norm *self, piece at, const bool of_gradient) {
 }
 
 static void add_up_values(const norm *self, piece at) {
-    add_up(self, at, false);
+    add_up(*self, at, false);
 }
 
 static void add_up_gradients(const norm *self, piece at) {
-    add_up(self, at, true);
+    add_up(*self, at, true);
 }
 
 static double sum_pieces(const norm *self, const double *sums, int64_t run, int64_t channel) {
     double sum = 0;
     for (int64_t i = run * self->cuts; i < (run + 1) * self->cuts; i++)
-        sum += sums[i * self->operation->input->pitch + channel];
+        sum += sums[i * self->pitch + channel];
     return sum;
 }
 
@@ -140,7 +153,7 @@ static void find_sums(const norm *self) {
 
 static fl_norm_figures measure(const norm *self, fl_norm_set set) {
     const int64_t run = set.rows.begin;
-    const float *origins = self->means + run * self->operation->input->pitch;
+    const float *origins = self->means + run * self->pitch;
     const double pixels = (double)self->run_pixels;
     double mean = 0, squares = 0;
     for (int64_t i = set.channels.begin; i < set.channels.end; i++)
@@ -154,35 +167,39 @@ static fl_norm_figures measure(const norm *self, fl_norm_set set) {
     return fl_norm_adopt(self->operation, set, mean, squares < 0 ? 0 : squares / (double)set.size);
 }
 
-static void normalise(const norm *self, piece at) {
-    const fl_operation *operation = self->operation;
-    const fl_activation *residual = fl_residual_of(operation);
-    const float *input = operation->input->values, *added = residual ? residual->values : NULL;
-    const float *means = self->means + at.run, *gains = self->gains + at.run;
-    const float *biases = operation->bias->planes[FL_WEIGHTS];
-    float *output = operation->output->values;
-    const int64_t pitch = operation->input->pitch;
-    const bool relu = fl_ends_in_relu(operation);
+static void normalise(const norm *shared, piece at) {
+    const norm self = *shared;
     for (int64_t i = at.begin; i < at.end;) {
-        for (int64_t channel = 0; channel < pitch; channel += FL_LANES, i += FL_LANES) {
-            fl_vector value = fl_fma(fl_load(input + i) - fl_load(means + channel), fl_load(gains + channel),
-                                     fl_load(biases + channel));
-            if (added)
-                value += fl_load(added + i);
-            fl_store(output + i, relu ? fl_relu(value) : value);
+        for (int64_t channel = 0; channel < self.pitch; channel += FL_LANES, i += FL_LANES) {
+            const fl_vector deviation = fl_load(self.input + i) - fl_load(self.means + at.run + channel);
+            fl_vector value = scale_and_shift(&self, at, channel, deviation);
+            if (self.added)
+                value += fl_load(self.added + i);
+            fl_store(self.output + i, self.relu ? fl_relu(value) : value);
         }
     }
+}
+
+static void find_buffers(norm *self) {
+    const fl_operation *operation = self->operation;
+    const fl_activation *residual = fl_residual_of(operation);
+    self->input = operation->input->values;
+    self->added = residual ? residual->values : NULL;
+    self->biases = operation->bias->planes[FL_WEIGHTS];
+    self->output = operation->output->values;
+    self->output_gradient = operation->output->gradient;
 }
 
 static void forward(fl_operation *operation) {
     norm *self = operation->state;
     const bool measures = fl_norm_measures(operation);
     divide_work(self);
+    find_buffers(self);
     if (measures)
         find_sums(self);
     for (int64_t s = 0; s < fl_norm_count_sets(operation); s++) {
         const fl_norm_set set = fl_norm_set_at(operation, s);
-        const int64_t run = set.rows.begin * operation->input->pitch;
+        const int64_t run = set.rows.begin * self->pitch;
         self->figures[s] = measures ? measure(self, set) : fl_norm_running_figures(operation->weight, s);
         for (int64_t i = set.channels.begin; i < set.channels.end; i++) {
             self->means[run + i] = (float)self->figures[s].mean;
@@ -205,7 +222,7 @@ static void differentiate(const norm *self, fl_norm_set set, double scale) {
         by_mean += first * weights[i];
         by_variance += second * weights[i];
     }
-    const int64_t run = set.rows.begin * operation->input->pitch;
+    const int64_t run = set.rows.begin * self->pitch;
     for (int64_t i = set.channels.begin; fl_norm_measures(operation) && i < set.channels.end; i++) {
         self->slopes[run + i] = (float)(-scale * scale * by_variance / (double)set.size);
         self->offsets[run + i] = (float)(-scale * by_mean / (double)set.size);
@@ -214,16 +231,16 @@ static void differentiate(const norm *self, fl_norm_set set, double scale) {
 
 static void pass_back(const norm *shared, piece at) {
     const norm self = *shared;
-    const float *input = self.operation->input->values, *output_gradient = self.operation->output->gradient;
-    const int64_t pitch = self.operation->input->pitch;
+    const float *means = self.means + at.run, *gains = self.gains + at.run;
+    const float *slopes = self.slopes + at.run, *offsets = self.offsets + at.run;
     for (int64_t i = at.begin; i < at.end;) {
-        for (int64_t channel = at.run; channel < at.run + pitch; channel += FL_LANES, i += FL_LANES) {
-            const fl_vector gradient = fl_load(output_gradient + i);
+        for (int64_t channel = 0; channel < self.pitch; channel += FL_LANES, i += FL_LANES) {
+            const fl_vector deviation = fl_load(self.input + i) - fl_load(means + channel);
+            const fl_vector gradient = gradient_at(&self, at, channel, i, deviation);
             const fl_vector indirect =
-                fl_fma(fl_load(input + i) - fl_load(self.means + channel), fl_load(self.slopes + channel),
-                       fl_load(self.offsets + channel));
-            fl_sink_put(self.input, i, fl_fma(fl_load(self.gains + channel), gradient, indirect));
-            fl_sink_put(self.residual, i, gradient);
+                fl_fma(deviation, fl_load(slopes + channel), fl_load(offsets + channel));
+            fl_sink_put(self.to_input, i, fl_fma(fl_load(gains + channel), gradient, indirect));
+            fl_sink_put(self.to_added, i, gradient);
         }
     }
 }
@@ -235,9 +252,9 @@ static void backward(fl_operation *operation) {
     sweep_pieces(self, add_up_gradients);
     for (int64_t s = 0; s < fl_norm_count_sets(operation); s++)
         differentiate(self, fl_norm_set_at(operation, s), self->figures[s].scale);
-    self->input = fl_sink_open(operation->input);
-    self->residual = fl_sink_open(fl_residual_of(operation));
-    if (self->input.values || self->residual.values)
+    self->to_input = fl_sink_open(operation->input);
+    self->to_added = fl_sink_open(fl_residual_of(operation));
+    if (self->to_input.values || self->to_added.values)
         sweep_pieces(self, pass_back);
 }
 
