@@ -63,3 +63,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 endif()
 
 add_subdirectory(self_test)
+add_subdirectory(cuda)

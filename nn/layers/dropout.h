@@ -7,6 +7,11 @@
 
 #include <stdbool.h>
 
+/* A back end whose kernels need more to call a function defines this first. */
+#ifndef FL_DEVICE
+#define FL_DEVICE static inline
+#endif
+
 typedef struct {
     uint32_t start, threshold;
     float scale; /* of what is kept */
@@ -20,7 +25,7 @@ static inline fl_mask fl_mask_of_row(uint64_t key, size_t node, int64_t row, dou
 }
 
 /* Hashes with MurmurHash3's finaliser, whose 32-bit products suit vector units and GPUs. */
-static inline bool fl_mask_keeps(fl_mask mask, uint32_t index) {
+FL_DEVICE bool fl_mask_keeps(fl_mask mask, uint32_t index) {
     uint32_t bits = mask.start + index * 0x9E3779B9U;
     bits = (bits ^ bits >> 16) * 0x85EBCA6BU;
     bits = (bits ^ bits >> 13) * 0xC2B2AE35U;

@@ -11,7 +11,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { FL_THREADS = 256 }; /* in every block */
+enum {
+    FL_THREADS = 256, /* in every block */
+    FL_WIDE = 4       /* floats in the widest load */
+};
 
 typedef struct {
     int64_t index;

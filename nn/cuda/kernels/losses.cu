@@ -1,0 +1,150 @@
+#include "nn/cuda/kernels/losses.h"
+#include "nn/cuda/kernels/tools.h"
+
+typedef struct {
+    const float *logits;
+    int target;
+    float own; /* the target's logit */
+} softmax_row;
+
+FL_DEVICE bool competes(const fl_cuda_softmax_loss_arguments *a, softmax_row row, int column) {
+    return column < a->shared || column == row.target;
+}
+
+FL_DEVICE fl_pack load_logits(const fl_cuda_softmax_loss_arguments *a, softmax_row row, int column,
+                              int width) {
+    const fl_pack bias = fl_load_or(a->bias, column, 0, width);
+    fl_pack pack = fl_load(row.logits + column, width);
+    FL_EACH_OF_PACK(k) pack.at[k] = competes(a, row, column + k) ? pack.at[k] + bias.at[k] : -INFINITY;
+    return pack;
+}
+
+FL_DEVICE bool outranks(const fl_cuda_softmax_loss_arguments *a, softmax_row row, int column, float logit) {
+    if (column == row.target || !competes(a, row, column))
+        return false;
+    return a->judgement == FL_JUDGE_FIRST && column > row.target ? logit > row.own : !(logit < row.own);
+}
+
+/* One thread's columns, in one pass: their odds are summed relative to the largest logit so far. */
+FL_DEVICE void survey(const fl_cuda_softmax_loss_arguments *a, softmax_row row, int thread, float *largest,
+                      double *odds, double *rivals, int width) {
+    float top = row.own, sum = 0;
+    int ahead = 0;
+    for (int column = thread * width; column < a->pitch; column += FL_THREADS * width) {
+        const fl_pack pack = load_logits(a, row, column, width);
+        const float before = top;
+        FL_EACH_OF_PACK(k) top = fmaxf(top, pack.at[k]);
+        if (top > before)
+            sum *= expf(before - top);
+        FL_EACH_OF_PACK(k) {
+            sum += pack.at[k] == -INFINITY ? 0 : expf(pack.at[k] - top);
+            ahead += a->judgement != FL_JUDGE_NOTHING && outranks(a, row, column + k, pack.at[k]);
+        }
+    }
+    *largest = top;
+    *odds = sum;
+    *rivals = ahead;
+}
+
+FL_DEVICE void tally_row(const fl_cuda_softmax_loss_arguments *a, fl_tally *tally, double loss, double rank) {
+    const double cutoff = a->judgement == FL_JUDGE_RANK ? FL_RANK_CUTOFF : 1;
+    tally->losses[a->part] += loss * a->weight;
+    if (a->judgement == FL_JUDGE_NOTHING || rank > cutoff || isnan(loss))
+        return;
+    tally->correct += 1;
+    if (a->judgement == FL_JUDGE_RANK)
+        tally->reciprocal_ranks += 1 / rank;
+}
+
+typedef struct {
+    float tops[FL_THREADS], spoilt_tops[FL_THREADS];
+    double odds[FL_THREADS], rivals[FL_THREADS];
+} softmax_room;
+
+FL_DEVICE void softmax_block(const fl_cuda_softmax_loss_arguments *a, fl_block block, softmax_room *room,
+                             int width) {
+    softmax_row row;
+    row.logits = a->logits + block.index * a->pitch;
+    row.target = a->targets[block.index];
+    row.own = row.logits[row.target] + (a->bias ? a->bias[row.target] : 0);
+    FL_EACH_THREAD(t) {
+        survey(a, row, t, &room->tops[t], &room->odds[t], &room->rivals[t], width);
+        room->spoilt_tops[t] = room->tops[t];
+    }
+    const float top = fl_block_max(block, room->spoilt_tops);
+    FL_EACH_THREAD(t) {
+        room->odds[t] *= expf(room->tops[t] - top);
+    }
+    const double sum = fl_block_sum(block, room->odds);
+    const double rank = a->judgement == FL_JUDGE_NOTHING ? 0 : 1 + fl_block_sum(block, room->rivals);
+    const float inverse = 1 / (float)sum;
+    FL_EACH_THREAD(t) {
+        for (int column = t * width; a->gradient && column < a->pitch; column += FL_THREADS * width) {
+            fl_pack pack = load_logits(a, row, column, width);
+            FL_EACH_OF_PACK(k) {
+                pack.at[k] =
+                    (expf(pack.at[k] - top) * inverse - (float)(column + k == row.target)) * a->scale;
+            }
+            fl_store(a->gradient + block.index * a->pitch + column, pack, width);
+        }
+        if (t == FL_THREADS - 1)
+            tally_row(a, &a->tallies[block.index], log(sum) + ((double)top - row.own), rank);
+    }
+}
+
+FL_KERNEL(fl_cuda_softmax_loss, shared) {
+    FL_SHARED softmax_room room;
+    if (a->pitch % FL_WIDE)
+        softmax_block(a, block, &room, 1);
+    else
+        softmax_block(a, block, &room, FL_WIDE);
+}
+
+/* Returns the box loss, and adds its gradient times `scale` to `gradient` unless that is NULL. */
+FL_DEVICE double judge_box(const float *deltas, const float *targets, float scale, float *gradient) {
+    double loss = 0;
+    for (int k = 0; k < FL_BOX_DELTAS; k++) {
+        const float miss = deltas[k] - targets[k];
+        const bool is_far = fabsf(miss) >= FL_BOX_LOSS_BETA;
+        loss += is_far ? fabsf(miss) - FL_BOX_LOSS_BETA / 2 : miss * miss / (2 * FL_BOX_LOSS_BETA);
+        if (gradient)
+            gradient[k] += scale * (is_far ? copysignf(1, miss) : miss / FL_BOX_LOSS_BETA);
+    }
+    return loss;
+}
+
+FL_KERNEL(fl_cuda_anchor_loss, count) {
+    FL_EACH_THREAD(t) {
+        const uint32_t i = fl_thread_number(block, t);
+        if (i >= a->count)
+            continue;
+        const fl_anchor_sample *sample = &a->samples[i];
+        const int level = sample->level, at = sample->picture * a->anchors[level] + sample->index;
+        const float scale = 1 / (float)a->count, sign = sample->is_object ? -1.0F : 1.0F;
+        const float against = sign * a->objectness[level][at];
+        const float loss = (against > 0 ? against : 0) + log1pf(expf(-fabsf(against)));
+        a->tallies[i].losses[FL_LOSS_OBJECTNESS] += a->weight * loss;
+        if (a->objectness_gradients[level])
+            a->objectness_gradients[level][at] += scale * sign / (1 + expf(-against));
+        if (!sample->is_object)
+            continue;
+        float *gradient = a->delta_gradients[level] ? a->delta_gradients[level] + at * FL_BOX_DELTAS : NULL;
+        a->tallies[i].losses[FL_LOSS_PROPOSAL_BOX] +=
+            a->weight * judge_box(a->deltas[level] + at * FL_BOX_DELTAS, sample->deltas, scale, gradient);
+    }
+}
+
+FL_KERNEL(fl_cuda_box_loss, count) {
+    FL_EACH_THREAD(t) {
+        const uint32_t i = fl_thread_number(block, t);
+        if (i >= a->count)
+            continue;
+        float *gradient = a->gradient ? a->gradient + i * FL_BOX_DELTAS : NULL;
+        if (gradient)
+            fl_store(gradient, fl_pack_of(0), FL_BOX_DELTAS);
+        const fl_region *region = &a->regions[i / a->classes];
+        if (region->target > 0 && i % a->classes == (uint32_t)region->target)
+            a->tallies[i / a->classes].losses[FL_LOSS_BOX] +=
+                a->weight * judge_box(a->deltas + i * FL_BOX_DELTAS, region->deltas, a->scale, gradient);
+    }
+}

@@ -1,0 +1,139 @@
+#include "nn/cuda/kernels/tools.h"
+#include "nn/cuda/kernels/weights.h"
+
+FL_DEVICE const fl_placement *placement_at(const fl_cuda_arrange_arguments *a, int64_t index) {
+    uint32_t low = 0, high = a->tensors;
+    while (high - low > 1) {
+        const uint32_t middle = (low + high) / 2;
+        if (a->placements[middle].offset <= index)
+            low = middle;
+        else
+            high = middle;
+    }
+    return &a->placements[low];
+}
+
+FL_KERNEL(fl_cuda_arrange, first) {
+    FL_EACH_THREAD(t) {
+        const uint32_t i = fl_thread_number(block, t);
+        if (i >= a->count)
+            continue;
+        const fl_placement *placement = placement_at(a, a->first + i);
+        int64_t index = a->first + i - placement->offset;
+        if (placement->area > 1) {
+            const int32_t within = (int32_t)(index % (placement->channels * placement->area));
+            index += within % placement->area * placement->channels + within / placement->area - within;
+        }
+        if (a->to_plane)
+            a->plane[placement->device_offset + index] = a->flat[i];
+        else
+            a->flat[i] = a->plane[placement->device_offset + index];
+    }
+}
+
+/* A thread shares its piece with `threads` in all, among which it is number `rank`. */
+typedef struct {
+    fl_piece piece;
+    int rank, threads;
+} sweep_share;
+
+FL_DEVICE sweep_share share_of_sweep(const fl_sweep *sweep, fl_block block, int thread) {
+    sweep_share share = {{0, 0, 0}, thread, FL_THREADS};
+    if (block.index < sweep->piece_count) {
+        share.piece = sweep->pieces[block.index];
+        return share;
+    }
+    share.threads = FL_THREADS / FL_ROWS_IN_BLOCK;
+    share.rank = thread % share.threads;
+    int64_t row = (block.index - sweep->piece_count) * FL_ROWS_IN_BLOCK + thread / share.threads;
+    for (int table = 0; table < FL_MAX_TABLES; row -= sweep->row_counts[table++]) {
+        if (row < sweep->row_counts[table]) {
+            share.piece = sweep->first_rows[table];
+            share.piece.offset += (int64_t)sweep->rows[table][row] * share.piece.count;
+            break;
+        }
+    }
+    return share;
+}
+
+FL_KERNEL(fl_cuda_sum_squares, sweep.piece_count) {
+    FL_SHARED double sums[FL_THREADS];
+    FL_EACH_THREAD(t) {
+        const sweep_share share = share_of_sweep(&a->sweep, block, t);
+        double sum = 0;
+        for (int i = share.rank; i < share.piece.count; i += share.threads) {
+            const double value = a->gradient[share.piece.offset + i];
+            sum += value * value;
+        }
+        sums[t] = sum;
+    }
+    const double sum = fl_block_sum(block, sums);
+    FL_EACH_THREAD(t) {
+        if (t == 0)
+            a->sums[block.index] = sum;
+    }
+}
+
+/* As torch.nn.utils.clip_grad_norm_. A norm of NaN spreads to every weight. */
+FL_KERNEL(fl_cuda_find_clip, count) {
+    FL_SHARED double sums[FL_THREADS];
+    FL_EACH_THREAD(t) {
+        double sum = 0;
+        for (int64_t i = t; i < a->count; i += FL_THREADS)
+            sum += a->sums[i];
+        sums[t] = sum;
+    }
+    const double scale = a->max_norm / (sqrt(fl_block_sum(block, sums)) + 1e-6);
+    FL_EACH_THREAD(t) {
+        if (t == 0)
+            *a->scale = scale >= 1 ? 1 : (float)scale;
+    }
+}
+
+/* Moves the moments, and returns what the rate multiplies. */
+FL_DEVICE float follow_rule(const fl_update *update, float gradient, float *first, float *second) {
+    switch (update->rule) {
+    case FL_RULE_MOMENTUM:
+        *first = update->beta1 * *first + gradient;
+        return *first;
+    case FL_RULE_ADAGRAD:
+        *first += gradient * gradient;
+        return gradient / (sqrtf(*first) + update->epsilon);
+    case FL_RULE_ADAM:
+        *first += update->gain1 * (gradient - *first);
+        *second = update->beta2 * *second + update->gain2 * gradient * gradient;
+        return *first / (sqrtf(*second) * update->correction + update->epsilon);
+    default:
+        return gradient;
+    }
+}
+
+FL_DEVICE void update_share(const fl_cuda_update_arguments *a, sweep_share share, int width) {
+    const fl_update update = *a->update;
+    const float rate = update.rate * share.piece.multiplier, scale = a->scale ? *a->scale : 1;
+    for (int i = share.rank * width; i < share.piece.count; i += share.threads * width) {
+        const int64_t at = share.piece.offset + i;
+        const fl_pack gradient = fl_load(a->gradient + at, width);
+        fl_pack weights = fl_load(a->weights + at, width);
+        fl_pack first = fl_load_or(a->first, at, 0, width), second = fl_load_or(a->second, at, 0, width);
+        FL_EACH_OF_PACK(k) {
+            const float decayed = gradient.at[k] * scale + update.weight_decay * weights.at[k];
+            weights.at[k] -= rate * follow_rule(&update, decayed, &first.at[k], &second.at[k]);
+        }
+        fl_store(a->weights + at, weights, width);
+        if (a->first)
+            fl_store(a->first + at, first, width);
+        if (a->second)
+            fl_store(a->second + at, second, width);
+    }
+}
+
+FL_KERNEL(fl_cuda_update, sweep.piece_count) {
+    FL_EACH_THREAD(t) {
+        const sweep_share share = share_of_sweep(&a->sweep, block, t);
+        if ((share.piece.offset | share.piece.count) % FL_WIDE)
+            update_share(a, share, 1);
+        else
+            update_share(a, share, FL_WIDE);
+    }
+}

@@ -1,0 +1,67 @@
+/* Kernels that work on whole planes of weights. */
+#ifndef FL_NN_CUDA_KERNELS_WEIGHTS_H
+#define FL_NN_CUDA_KERNELS_WEIGHTS_H
+
+#include "nn/cuda/kernels/kernel.h"
+#include "nn/optimizer.h"
+
+/* Where a tensor lies. On the device each run of `channels` x `area` values is transposed: channels come
+ * last. */
+typedef struct {
+    int64_t offset, device_offset;
+    int32_t channels, area;
+} fl_placement;
+
+/* Copies `count` values of the graph's layout, from `first` on, between `flat` and a plane. */
+typedef struct {
+    const fl_placement *placements;
+    float *flat, *plane;
+    int64_t first;
+    uint32_t count, tensors;
+    bool to_plane;
+} fl_cuda_arrange_arguments;
+FL_DECLARE_KERNEL(fl_cuda_arrange);
+
+enum { FL_PIECE_SIZE = 4 * FL_THREADS, FL_ROWS_IN_BLOCK = 8, FL_MAX_TABLES = 2 };
+
+typedef struct {
+    int64_t offset;
+    int32_t count;
+    float multiplier; /* of the learning rate */
+} fl_piece;
+
+/* The values that have a gradient: pieces of dense tensors, a block for each, and then the listed rows of
+ * each table, FL_ROWS_IN_BLOCK to a block. */
+typedef struct {
+    const fl_piece *pieces;
+    const int32_t *rows[FL_MAX_TABLES];
+    int64_t piece_count;
+    int32_t row_counts[FL_MAX_TABLES];
+    fl_piece first_rows[FL_MAX_TABLES];
+} fl_sweep;
+
+typedef struct {
+    const float *gradient;
+    double *sums; /* by block */
+    fl_sweep sweep;
+} fl_cuda_sum_squares_arguments;
+FL_DECLARE_KERNEL(fl_cuda_sum_squares);
+
+/* One block finds what clipping multiplies the gradient by. */
+typedef struct {
+    const double *sums;
+    float *scale;
+    int64_t count;
+    double max_norm;
+} fl_cuda_find_clip_arguments;
+FL_DECLARE_KERNEL(fl_cuda_find_clip);
+
+typedef struct {
+    const fl_update *update;
+    const float *gradient, *scale; /* the scale may be NULL */
+    float *weights, *first, *second;
+    fl_sweep sweep;
+} fl_cuda_update_arguments;
+FL_DECLARE_KERNEL(fl_cuda_update);
+
+#endif

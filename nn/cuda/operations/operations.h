@@ -1,0 +1,48 @@
+#ifndef FL_NN_CUDA_OPERATIONS_OPERATIONS_H
+#define FL_NN_CUDA_OPERATIONS_OPERATIONS_H
+
+#include "nn/cuda/engine.h"
+
+extern const fl_cuda_operation_type fl_cuda_input_operation, fl_cuda_pooled_operation,
+    fl_cuda_linear_operation, fl_cuda_convolution_operation, fl_cuda_tail_operation, fl_cuda_norm_operation,
+    fl_cuda_max_pool_operation, fl_cuda_dropout_operation, fl_cuda_embedding_operation, fl_cuda_gru_operation,
+    fl_cuda_scores_operation, fl_cuda_anchor_scores_operation, fl_cuda_roi_align_operation,
+    fl_cuda_region_scores_operation;
+
+/* The loss of a graph for images, which is no node: it follows the last. */
+extern const fl_cuda_operation_type fl_cuda_classes_operation;
+
+/* Takes the anchor scores, and waits for their inputs. */
+fl_anchor_outputs fl_cuda_read_anchors(fl_cuda_operation *operation);
+
+/* The node after the operation's last, if it is of this kind and that one's only reader; or NULL. */
+const fl_node *fl_cuda_follower(const fl_cuda_operation *operation, fl_layer_kind kind);
+
+/* Of a convolution or a pool that is the operation's first node. */
+static inline fl_cudnn_slide fl_cuda_slide(const fl_cuda_operation *operation) {
+    return (fl_cudnn_slide){fl_cuda_input_extent(operation), operation->engine->extents[operation->first],
+                            operation->node->layer.window};
+}
+
+/* Of a convolution or a linear layer; NULL if it has none. */
+static inline const float *fl_cuda_bias(const fl_cuda_operation *operation) {
+    const fl_node *node = operation->node;
+    return node->tensor_count > 1 ? fl_cuda_tensor(operation->engine, node->first_tensor + 1) : NULL;
+}
+
+static inline fl_cuda_sink fl_cuda_bias_sink(const fl_cuda_operation *operation) {
+    const fl_node *node = operation->node;
+    return node->tensor_count > 1 ? fl_cuda_tensor_sink(operation->engine, node->first_tensor + 1)
+                                  : (fl_cuda_sink){0};
+}
+
+/* An operation's first node, which is a convolution, without its bias. */
+void fl_cuda_convolution_plan(fl_cuda_operation *operation);
+void fl_cuda_convolve(fl_cuda_operation *operation, float *output);
+void fl_cuda_convolve_back(fl_cuda_operation *operation, const float *gradient);
+
+/* Copies rows, as fl_cuda_gather does. */
+void fl_cuda_gather_rows(fl_cuda_lane *lane, const float *from, const int32_t *rows, int64_t count,
+                         int64_t width, fl_cuda_sink to);
+
+#endif

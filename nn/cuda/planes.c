@@ -1,0 +1,85 @@
+#include "nn/cuda/planes.h"
+
+enum { ALIGNMENT = 64 }; /* in values */
+
+static void place_tensors(fl_cuda_planes *planes, const fl_graph *graph, const fl_node *node) {
+    const fl_layer_kind kind = node->layer.kind;
+    for (size_t i = node->first_tensor; i < node->first_tensor + node->tensor_count; i++) {
+        const fl_tensor *tensor = &graph->layout.tensors[i];
+        const bool is_first = i == node->first_tensor;
+        if (is_first || kind != FL_LAYER_GRU) /* cuDNN takes a GRU's tensors as one block */
+            planes->size = fl_divide_up(planes->size, ALIGNMENT) * ALIGNMENT;
+        planes->placements[i] = (fl_placement){tensor->offset, planes->size, 1, 1};
+        planes->size += tensor->size;
+        if (!is_first || (kind != FL_LAYER_CONVOLUTION && kind != FL_LAYER_LINEAR))
+            continue;
+        const int64_t channels = graph->nodes[node->inputs[0]].shape.channels;
+        planes->placements[i].channels = (int32_t)channels;
+        planes->placements[i].area = (int32_t)(tensor->size / tensor->shape[0] / channels);
+    }
+}
+
+void fl_cuda_planes_plan(fl_cuda_planes *planes, const fl_graph *graph, const fl_engine_settings *settings,
+                         fl_cuda_memory *memory) {
+    planes->layout = &graph->layout;
+    planes->moments = settings->moments;
+    planes->placements = fl_cuda_memory_host(memory, graph->layout.count, sizeof(fl_placement));
+    if (!planes->placements)
+        return;
+    for (size_t i = 0; i < graph->count; i++)
+        if (!graph->nodes[i].layer.borrows)
+            place_tensors(planes, graph, &graph->nodes[i]);
+    planes->size = fl_divide_up(planes->size, ALIGNMENT) * ALIGNMENT;
+    fl_cuda_memory_ask(memory, &planes->device_placements, graph->layout.count * sizeof(fl_placement),
+                       FL_FOR_EVER);
+    for (int plane = 0; plane <= planes->moments; plane++)
+        fl_cuda_memory_ask(memory, &planes->values[plane], fl_cuda_floats(planes->size), FL_FOR_EVER);
+    if (settings->trains)
+        fl_cuda_memory_ask(memory, &planes->gradient, fl_cuda_floats(planes->size), FL_FOR_EVER);
+}
+
+void fl_cuda_planes_start(fl_cuda_planes *planes, fl_cuda_post *post) {
+    fl_cuda_post_deliver(post, planes->device_placements, planes->placements,
+                         planes->layout->count * sizeof(fl_placement));
+    fl_cuda_post_deliver(post, (void *)planes->sweep.pieces, planes->pieces,
+                         (size_t)planes->sweep.piece_count * sizeof(fl_piece));
+    for (int plane = 0; plane <= planes->moments; plane++)
+        fl_cuda_planes_write(planes, post, plane, NULL);
+    if (planes->gradient)
+        fl_cuda_zero(post->lane, planes->gradient, fl_cuda_floats(planes->size));
+}
+
+/* As many values from `first` on as the inbox holds. */
+static fl_cuda_arrange_arguments stretch_at(const fl_cuda_planes *planes, const fl_cuda_post *post,
+                                            fl_plane plane, int64_t first) {
+    const int64_t room = (int64_t)(FL_MIN(post->capacity, INT32_MAX) / sizeof(float));
+    return (fl_cuda_arrange_arguments){.placements = planes->device_placements,
+                                       .flat = (float *)post->inbox,
+                                       .plane = planes->values[plane],
+                                       .first = first,
+                                       .count = (uint32_t)FL_MIN(room, planes->layout->size - first),
+                                       .tensors = (uint32_t)planes->layout->count};
+}
+
+void fl_cuda_planes_write(fl_cuda_planes *planes, fl_cuda_post *post, fl_plane plane, const void *values) {
+    if (!values)
+        fl_cuda_zero(post->lane, planes->values[plane], fl_cuda_floats(planes->size));
+    for (int64_t first = 0; values && first < planes->layout->size;) {
+        fl_cuda_arrange_arguments stretch = stretch_at(planes, post, plane, first);
+        stretch.to_plane = true;
+        fl_cuda_post_deliver(post, stretch.flat, (const char *)values + fl_cuda_floats(first),
+                             fl_cuda_floats(stretch.count));
+        fl_cuda_launch(post->lane, &fl_cuda_arrange, fl_blocks_for(stretch.count), &stretch);
+        first += stretch.count;
+    }
+}
+
+void fl_cuda_planes_read(fl_cuda_planes *planes, fl_cuda_post *post, fl_plane plane, void *values) {
+    for (int64_t first = 0; first < planes->layout->size;) {
+        const fl_cuda_arrange_arguments stretch = stretch_at(planes, post, plane, first);
+        fl_cuda_launch(post->lane, &fl_cuda_arrange, fl_blocks_for(stretch.count), &stretch);
+        fl_cuda_post_fetch(post, (char *)values + fl_cuda_floats(first), stretch.flat,
+                           fl_cuda_floats(stretch.count));
+        first += stretch.count;
+    }
+}

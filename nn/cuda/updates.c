@@ -1,0 +1,109 @@
+/* The optimiser's step: one launch for all tensors, and two more to clip. */
+#include "nn/cuda/planes.h"
+
+#include <string.h>
+
+fl_cuda_table *fl_cuda_planes_add_table(fl_cuda_planes *planes, size_t tensor, fl_cuda_memory *memory) {
+    fl_cuda_table *table = fl_cuda_planes_table(planes, tensor);
+    if (table)
+        return table;
+    const size_t rows = (size_t)planes->layout->tensors[tensor].shape[0];
+    table = &planes->tables[planes->table_count++];
+    table->tensor = tensor;
+    table->rows = fl_cuda_memory_host(memory, rows, sizeof *table->rows);
+    table->places = fl_cuda_memory_host(memory, rows, sizeof *table->places);
+    if (table->places)
+        memset(table->places, -1, rows * sizeof *table->places);
+    return table;
+}
+
+fl_cuda_table *fl_cuda_planes_table(fl_cuda_planes *planes, size_t tensor) {
+    for (int i = 0; i < planes->table_count; i++)
+        if (planes->tables[i].tensor == tensor)
+            return &planes->tables[i];
+    return NULL;
+}
+
+int32_t fl_cuda_table_use(fl_cuda_table *table, int32_t row) {
+    if (table->places[row] < 0) {
+        table->places[row] = table->count;
+        table->rows[table->count++] = row;
+    }
+    return table->places[row];
+}
+
+void fl_cuda_table_clear(fl_cuda_table *table) {
+    while (table->count > 0)
+        table->places[table->rows[--table->count]] = -1;
+}
+
+static bool is_parameter(const fl_cuda_planes *planes, size_t tensor) {
+    return planes->layout->tensors[tensor].kind == FL_TENSOR_PARAMETER;
+}
+
+static fl_piece piece_of(const fl_cuda_planes *planes, const fl_engine_settings *settings, size_t tensor,
+                         int64_t first, int64_t count) {
+    return (fl_piece){planes->placements[tensor].device_offset + first, (int32_t)count,
+                      settings->rate_multipliers ? (float)settings->rate_multipliers[tensor] : 1};
+}
+
+void fl_cuda_updates_plan(fl_cuda_planes *planes, const fl_engine_settings *settings, fl_cuda_memory *memory,
+                          fl_cuda_post *post) {
+    const fl_layout *layout = planes->layout;
+    fl_sweep *sweep = &planes->sweep;
+    planes->pieces =
+        fl_cuda_memory_host(memory, (size_t)layout->size / FL_PIECE_SIZE + layout->count, sizeof(fl_piece));
+    for (size_t i = 0; planes->pieces && i < layout->count; i++) {
+        const int64_t size = layout->tensors[i].size;
+        if (!is_parameter(planes, i) || fl_cuda_planes_table(planes, i))
+            continue;
+        for (int64_t first = 0; first < size; first += FL_PIECE_SIZE)
+            planes->pieces[sweep->piece_count++] =
+                piece_of(planes, settings, i, first, FL_MIN(FL_PIECE_SIZE, size - first));
+    }
+    int64_t blocks = sweep->piece_count;
+    for (int i = 0; i < planes->table_count; i++) {
+        const int64_t *shape = layout->tensors[planes->tables[i].tensor].shape;
+        sweep->first_rows[i] = piece_of(planes, settings, planes->tables[i].tensor, 0, shape[1]);
+        blocks += fl_divide_up(shape[0], FL_ROWS_IN_BLOCK);
+        fl_cuda_post_expect(post, (size_t)shape[0] * sizeof(int32_t));
+    }
+    fl_cuda_post_expect(post, sizeof(fl_update));
+    fl_cuda_memory_ask(memory, &sweep->pieces, (size_t)sweep->piece_count * sizeof(fl_piece), FL_FOR_EVER);
+    if (settings->fused)
+        return;
+    fl_cuda_memory_ask(memory, &planes->squares, (size_t)blocks * sizeof(double), FL_FOR_EVER);
+    fl_cuda_memory_ask(memory, &planes->clip_scale, sizeof(float), FL_FOR_EVER);
+}
+
+void fl_cuda_update_stage(fl_cuda_planes *planes, fl_cuda_post *post, const fl_update *update) {
+    planes->update = fl_cuda_post_copy(post, update, sizeof *update);
+    for (int i = 0; i < planes->table_count; i++) {
+        const fl_cuda_table *table = &planes->tables[i];
+        const int32_t count = is_parameter(planes, table->tensor) ? table->count : 0;
+        planes->sweep.row_counts[i] = count;
+        planes->sweep.rows[i] =
+            count ? fl_cuda_post_copy(post, table->rows, (size_t)count * sizeof *table->rows) : NULL;
+    }
+}
+
+void fl_cuda_update_run(fl_cuda_planes *planes, fl_cuda_lane *lane, double max_norm) {
+    int64_t rows = 0;
+    for (int i = 0; i < planes->table_count; i++)
+        rows += planes->sweep.row_counts[i];
+    const int64_t blocks = planes->sweep.piece_count + fl_divide_up(rows, FL_ROWS_IN_BLOCK);
+    if (max_norm > 0) {
+        fl_cuda_launch(lane, &fl_cuda_sum_squares, blocks,
+                       &(fl_cuda_sum_squares_arguments){planes->gradient, planes->squares, planes->sweep});
+        fl_cuda_launch(lane, &fl_cuda_find_clip, 1,
+                       &(fl_cuda_find_clip_arguments){planes->squares, planes->clip_scale, blocks, max_norm});
+    }
+    const fl_cuda_update_arguments update = {.update = planes->update,
+                                             .gradient = planes->gradient,
+                                             .scale = max_norm > 0 ? planes->clip_scale : NULL,
+                                             .weights = planes->values[FL_WEIGHTS],
+                                             .first = planes->values[FL_FIRST_MOMENT],
+                                             .second = planes->values[FL_SECOND_MOMENT],
+                                             .sweep = planes->sweep};
+    fl_cuda_launch(lane, &fl_cuda_update, blocks, &update);
+}
