@@ -21,7 +21,7 @@ TRAIN, FINISH = 1, 3
 
 
 def shared_places(tensors):
-    """Each shared tensor's slice of the vector that travels, by docs/tensors.md, and that vector's size."""
+    """Each shared tensor's slice of the vector that travels, by docs/design.md, and that vector's size."""
 
     def is_variance(tensor):
         return tensor["kind"] == "statistic" and tensor["name"].endswith("running_var")
