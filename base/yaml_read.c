@@ -82,6 +82,10 @@ static fl_status explain_failure(const reader *in) {
     if (!tab && memmem(start, (size_t)((line_end ? line_end : end) - start), "{id}", 4))
         return FL_REJECT(in->error, "%s:%zu: not valid YAML: put the path that holds {id} in quotes",
                          in->name, line);
+    if (parser->context &&
+        (fl_ends_with(parser->context, "an alias") || fl_ends_with(parser->context, " tag")))
+        return FL_REJECT(in->error, "%s:%zu: not valid YAML: put a value that starts with * or ! in quotes",
+                         in->name, line);
     if (end - start >= 3 && memcmp(start, "```", 3) == 0)
         return FL_REJECT(in->error, "%s:%zu: not valid YAML: remove the Markdown fence", in->name, line);
     return FL_REJECT(in->error, "%s:%zu: not valid YAML: %s", in->name, parser->problem_mark.line + 1,

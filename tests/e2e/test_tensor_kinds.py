@@ -168,3 +168,8 @@ def test_an_exception_leaves_tensors_out_of_a_pattern(tmp_path):
 def test_a_pattern_that_cannot_be_meant(tmp_path, settings, words):
     refused("fl_jobgen", "lenet", *assignments(settings), words=words, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("value", ["*.bias", "[*.bias]", "[conv1.*, !conv1.bias]", "*bias"])
+def test_a_pattern_that_yaml_takes_for_markup(tmp_path, value):
+    refused("fl_jobgen", "lenet", "--set", f"model.frozen={value}", words=["in quotes"], cwd=tmp_path)

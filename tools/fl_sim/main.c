@@ -83,6 +83,7 @@ static fl_status run(fl_job *job, fl_start *start, const char *source, const opt
         return FL_REJECT(error, "this job's model is external: fl_sim trains only built-in models, so write "
                                 "the folders with fl_jobgen, and run each site's own training program");
     FL_TRY(fl_start_announce(job, start, error));
+    fl_weights_file_close(&start->weights);
     int workers = given->workers > 0 ? (int)given->workers
                                      : FL_MAX(available_cpus() / (int)job->recipe.local.threads, 1);
     fl_sim_request request = {job, start->shared, given->fresh, workers};
