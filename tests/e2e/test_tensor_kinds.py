@@ -9,6 +9,7 @@ import pytest
 from federation import assignments, read_metrics
 from safetensors.numpy import load_file, save_file
 from support import read_split, refused, run, run_json
+from test_detection import detection_job
 
 SHAPES = {"fc1": (16, 784), "fc2": (16, 16), "fc3": (10, 16)}
 KINDS = {"model.options.hidden": 16, "model.frozen": ["fc1.weight"], "model.private": ["fc3.*"]}
@@ -107,6 +108,20 @@ def test_kill_9_changes_no_bit_of_any_sites_own_model(make_job):
     models = [own_model(job, trainer).read_bytes() for trainer in range(3)]
     assert models == [(halves / f"state/trainer{i}/model.safetensors").read_bytes() for i in range(3)]
     assert len({job.model(), *models}) == 4
+
+
+def test_shared_statistics_are_the_mean_of_what_each_site_would_keep_to_itself(make_job):
+    options = {"short_side": 64, "long_side": 64, "pyramid": 16, "hidden": 16, "region_samples": 8}
+    model = {"options": options, "weights": None, "frozen": ["*.layer[234].*"], "private": ["*.bn?.*"]}
+    job = detection_job(make_job, "faster_rcnn_r18_fpn", {"model": model, "rounds": 1, "local.steps": 1})
+    job.start().wait()
+    sites = [load_file(own_model(job, trainer)) for trainer in range(2)]
+    shared = load_file(job.simulate(settings={"model.private": []}) / "model.safetensors")
+    for word, first in (("running_mean", 0), ("running_var", 1), ("bias", 0)):
+        name = f"backbone.body.bn1.{word}"
+        assert (job.weights()[name] == first).all() and not np.array_equal(sites[0][name], sites[1][name])
+        mean = np.average([site[name] for site in sites], 0, [7, 4])
+        np.testing.assert_allclose(shared[name], mean, rtol=1e-6, atol=1e-8)
 
 
 def test_a_trainer_that_lost_its_private_tensors_says_so(make_job):

@@ -68,7 +68,7 @@ def test_another_backbone_is_refused_by_its_first_difference(tmp_path):
 
     small, large = (load_file(imagenet_folder(f"resnet{depth}") / "model.safetensors") for depth in (18, 50))
     refuse(R18, large, "layer1.0.conv1.weight has shape 64x64x1x1, but the model needs 64x64x3x3", R18)
-    refuse(R50, small, "layer1.0.conv1.weight has shape 64x64x3x3, but the model needs 64x64x1x1", R50)
+    refuse(R50, small, "has no tensor layer1.0.downsample.0.weight", R50)
     refuse(R18, models.resnet34().state_dict(), "has layer1.2.", "which the model lacks")
     refuse(R18, {key: small[key] for key in small if "layer4" not in key}, "has no tensor layer4.0.")
     refuse(R18, small | {"bn1.running_var": -small["bn1.running_var"]}, "bn1.running_var holds a negative")
