@@ -98,8 +98,8 @@ fl_status fl_start_built_in(fl_job *job, const fl_graph *graph, fl_start *start,
 static fl_status adopt_layout(fl_job *job, fl_weights_file *weights, fl_error *error) {
     FL_TRY(fl_weights_file_open(weights, job->recipe.model.weights, error));
     FL_TRY(fl_layout_copy(&job->layout, fl_safetensors_layout(weights->file), error));
-    for (fl_tensor *tensor = job->layout.tensors; tensor < job->layout.tensors + job->layout.count;
-         tensor++) {
+    for (size_t i = 0; i < job->layout.count; i++) {
+        fl_tensor *tensor = &job->layout.tensors[i];
         if (tensor->dtype == FL_DTYPE_UNKNOWN)
             return FL_REJECT(error, "%s: %s is %s; Flurry takes F16, BF16, F32, F64, integers and BOOL",
                              weights->path.text, tensor->name, fl_safetensors_type(weights->file, tensor));
