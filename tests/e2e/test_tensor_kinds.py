@@ -112,8 +112,13 @@ def test_kill_9_changes_no_bit_of_any_sites_own_model(make_job):
 
 def test_shared_statistics_are_the_mean_of_what_each_site_would_keep_to_itself(make_job):
     options = {"short_side": 64, "long_side": 64, "pyramid": 16, "hidden": 16, "region_samples": 8}
-    model = {"options": options, "weights": None, "frozen": ["*.layer[234].*"], "private": ["*.bn?.*"]}
-    job = detection_job(make_job, "faster_rcnn_r18_fpn", {"model": model, "rounds": 1, "local.steps": 1})
+    model = {
+        "name": "faster_rcnn_r18_fpn",
+        "options": options,
+        "frozen": "*.layer[234].*",
+        "private": "*.bn?.*",
+    }
+    job = detection_job(make_job, "mnist_softmax", {"model": model, "rounds": 1, "local.steps": 1})
     job.start().wait()
     sites = [load_file(own_model(job, trainer)) for trainer in range(2)]
     shared = load_file(job.simulate(settings={"model.private": []}) / "model.safetensors")
