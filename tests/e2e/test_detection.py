@@ -97,7 +97,9 @@ def test_a_round_reports_what_eval_finds_on_the_pooled_test_set(trained, model):
 def test_predict_gives_boxes_in_the_pictures_own_pixels(trained, model, tmp_path):
     folder, truth = trained
     pictures = sorted((folder / "data/JPEGImages").glob("test*"))
-    results = list(map(json.loads, run("fl_model", "predict", model, *pictures, "--json").stdout.splitlines()))
+    results = list(
+        map(json.loads, run("fl_model", "predict", model, *pictures, "--json").stdout.splitlines())
+    )
     found = [
         any(seen["label"] == name and overlap(seen["box"], box) > 0.5 for seen in result["objects"])
         for path, result in zip(pictures, results, strict=True)
@@ -106,12 +108,16 @@ def test_predict_gives_boxes_in_the_pictures_own_pixels(trained, model, tmp_path
     assert np.mean(found) > 0.7
     assert [(r["width"], r["height"]) for r in results] == [Image.open(path).size for path in pictures]
     lines = run("fl_model", "predict", model, *pictures).stdout.splitlines()
-    assert [line.split("\t")[1] for line in lines] == [seen["label"] for r in results for seen in r["objects"]]
+    assert [line.split("\t")[1] for line in lines] == [
+        seen["label"] for r in results for seen in r["objects"]
+    ]
 
     run("fl_model", "eval", model, "--data", folder / "data", "--detections", tmp_path / "found.json")
     scores = [row["score"] for row in json.loads((tmp_path / "found.json").read_text())]
     everything = run("fl_model", "predict", model, *pictures, "--json", "--min-score", 0).stdout.splitlines()
-    assert sorted(scores) == sorted(seen["score"] for line in everything for seen in json.loads(line)["objects"])
+    assert sorted(scores) == sorted(
+        seen["score"] for line in everything for seen in json.loads(line)["objects"]
+    )
 
 
 def test_drawings_mark_the_boxes_and_replace_no_input(trained, model, tmp_path):

@@ -76,7 +76,7 @@ def assert_agrees(ours, theirs, margin):
 
 
 def invent_detections(truth, seed, decimals):
-    """Misses, repeats, loose boxes, wrong classes and boxes within crowds; the surest first in each picture."""
+    """Misses, repeats, loose boxes, wrong classes and boxes within crowds; the surest first."""
     random, results = np.random.default_rng(seed), []
     categories = [category["id"] for category in truth["categories"]]
     for marked in truth["annotations"]:
@@ -117,7 +117,10 @@ def test_invented_detections_score_as_in_pycocotools(tmp_path, source, seed, dec
         row = [corners(result), label[result["category_id"]], result["score"]]
         pictures[result["image_id"]]["found"].append(row)
     listed = list(pictures.values())
-    job = {"labels": [c["name"] for c in truth["categories"]], "sites": [listed[:9], listed[9:30], listed[30:]]}
+    job = {
+        "labels": [c["name"] for c in truth["categories"]],
+        "sites": [listed[:9], listed[9:30], listed[30:]],
+    }
     (tmp_path / "job.json").write_text(json.dumps(job))
     output = subprocess.check_output([BUILD / "tests/reference/scoring_driver", tmp_path / "job.json"])
     exact, pooled = map(json.loads, output.splitlines())

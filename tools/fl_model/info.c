@@ -31,7 +31,7 @@ static json_t *describe(const fl_saved_model *model) {
     return json_pack("{s:O?, s:s?, s:o?, s:I, s:O?, s:o}", "model", json_object_get(model->card, "name"),
                      "job", fl_safetensors_metadata(model->file, "flurry.job"), "round",
                      text && fl_parse_integer(text, &round) ? json_integer(round) : NULL, "parameters",
-                     (json_int_t)layout->size, "card", model->card, "tensors", tensors);
+                     (json_int_t)fl_layout_parameters(layout), "card", model->card, "tensors", tensors);
 }
 
 static void print_row(const char *indent, const char *name, const char *value) {
@@ -55,7 +55,7 @@ fl_status fl_info_run(fl_saved_model *model, const fl_model_settings *settings, 
     if (model->card)
         fl_presenter_of(model)->print_input(model);
     const fl_layout *layout = fl_safetensors_layout(model->file);
-    printf("%-14s %" PRId64 "\n", "Parameters", layout->size);
+    printf("%-14s %" PRId64 "\n", "Parameters", fl_layout_parameters(layout));
     for (size_t i = 0; i < layout->count; i++) {
         char shape[FL_SHAPE_TEXT];
         fl_shape_format(shape, layout->tensors[i].rank, layout->tensors[i].shape);
