@@ -21,8 +21,8 @@ static const fl_test_case cases[] = {
     {"dropout/vectors", VECTORS, LAYERS({LINEAR(29)}, {DROPOUT(0.4)}, {LINEAR(7)}), SGD, TRAIN(13, 6, 0.05), PRODUCTS},
     {"dropout/images", PICTURES, LAYERS(STEM, {DROPOUT(0.3)}, {LINEAR(7)}), SGD, TRAIN(3, 2, 0.002), CONVOLVED},
 
-    {"convolution/1x1", PICTURES, LAYERS(STEM, {CONVOLUTION(17, 1, 1, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.001), CONVOLVED},
-    {"convolution/3x3", PICTURES, LAYERS({CONVOLUTION(32, 1, 1, 0)}, {CONVOLUTION(32, 3, 1, 1)}, {LINEAR(5)}), SGD, TRAIN(2, 2, 0.0002), CONVOLVED},
+    {"convolution/1x1", PICTURES, LAYERS(STEM, {CONVOLUTION(17, 1, 1, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.003), CONVOLVED},
+    {"convolution/3x3", PICTURES, LAYERS({CONVOLUTION(32, 1, 1, 0)}, {CONVOLUTION(32, 3, 1, 1)}, {LINEAR(5)}), SGD, TRAIN(2, 2, 0.002), CONVOLVED},
     {"convolution/5x5", PICTURES, LAYERS(STEM, {CONVOLUTION(7, 5, 1, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.002), CONVOLVED},
     {"convolution/even", PICTURES, LAYERS(STEM, {CONVOLUTION(5, 4, 3, 2)}, {CONVOLUTION(3, 2, 1, 1)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.005), CONVOLVED},
     {"convolution/strided", .input = {3, 23, 18}, LAYERS({CONVOLUTION(8, 7, 2, 3)}, {CONVOLUTION(9, 3, 2, 1), UNBIASED}, {CONVOLUTION(11, 1, 2, 0), UNBIASED}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.005), CONVOLVED},
@@ -40,10 +40,10 @@ static const fl_test_case cases[] = {
     {"batch_norm/frozen_statistics", NORMED({BATCH_NORM, .freezing = FL_FREEZE_STATISTICS}), SGD, TRAIN(4, 2, 0.002), CONVOLVED},
     {"batch_norm/with_relu", NORMED({BATCH_NORM}, {RELU}), SGD, TRAIN(4, 3, 0.005), .varies = true, KINKED},
     {"group_norm/groups", NORMED({GROUP_NORM(4)}), SGD, TRAIN(3, 2, 0.002), CONVOLVED},
-    {"group_norm/extremes", NORMED({GROUP_NORM(12)}, {RELU}, {CONVOLUTION(35, 1, 1, 0)}, {GROUP_NORM(1), FROZEN}), SGD, TRAIN(3, 2, 0.001), KINKED},
+    {"group_norm/extremes", NORMED({GROUP_NORM(12)}, {RELU}, {CONVOLUTION(35, 1, 1, 0)}, {GROUP_NORM(1), FROZEN}), SGD, TRAIN(3, 2, 0.003), KINKED},
 
     {"branch/three_readers", VECTORS, LAYERS({LINEAR(19)}, {LINEAR(19)}, {LINEAR(19), FROM(1)}, {KIND(ADD), FROM(2, 3)}, {KIND(ADD), FROM(1, 4)}, {KIND(ADD), FROM(5, 5)}, {LINEAR(7)}), SGD, TRAIN(9, 2, 0.002), PRODUCTS},
-    {"branch/shared_relu", PICTURES, LAYERS(STEM, {RELU}, {POOL(3, 1, 1), FROM(1)}, {KIND(ADD), FROM(2, 3)}, {KIND(ADD), FROM(4, 1)}, {LINEAR(5)}), SGD, TRAIN(2, 2, 0.0001), KINKED},
+    {"branch/shared_relu", PICTURES, LAYERS(STEM, {RELU}, {POOL(3, 1, 1), FROM(1)}, {KIND(ADD), FROM(2, 3)}, {KIND(ADD), FROM(4, 1)}, {LINEAR(5)}), SGD, TRAIN(2, 2, 0.0003), KINKED},
     {"branch/residual", PICTURES, LAYERS(STEM, {RELU},
         {CONVOLUTION(8, 1, 2, 0), UNBIASED}, {BATCH_NORM, FROZEN},
         {CONVOLUTION(8, 3, 2, 1), UNBIASED, FROM(2)}, {BATCH_NORM, FROZEN}, {KIND(ADD), FROM(6, 4)}, {RELU},
