@@ -12,7 +12,7 @@
 #include "nn/graph.h"
 
 typedef struct {
-    int64_t rows;   /* pictures */
+    int64_t rows;   /* pictures: at least one */
     fl_shape input; /* of one */
     int64_t input_pitch;
     int64_t outputs; /* channels */

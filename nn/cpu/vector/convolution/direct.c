@@ -6,8 +6,8 @@
 
 enum { BLOCK_ROWS = 264, BLOCK_DEPTH = 384, BLOCK_COLUMNS = 1024 };
 
-/* Weights up to this many stay in the cache, so that blocks can be small enough for the first level. */
-enum { FEW_WEIGHTS = 16384, SMALL_BLOCK_ROWS = 48 };
+/* Weights up to this many stay in the cache, so blocks can be small, and stay there too. */
+enum { FEW_WEIGHTS = 16384, SMALL_BLOCK_ROWS = 72 };
 
 enum {
     PATCH_ROOM = BLOCK_ROWS * (BLOCK_DEPTH + 2 * FL_LINE),
@@ -39,39 +39,43 @@ static void find_places(phase *work, fl_range rows) {
     }
 }
 
-/* On the way back, the weights that link the line of a patch at `depth` to the input channel `column`. */
-static const float *weights_back(const phase *work, int64_t depth, int64_t column) {
-    const fl_convolution *convolution = work->pass->convolution;
-    const int64_t tap = depth / work->patches.channels, kernel = convolution->window.kernel;
-    const int64_t y = work->tap_y - tap / work->patches.taps_x * work->stride;
-    const int64_t x = work->tap_x - tap % work->patches.taps_x * work->stride;
-    return work->pass->weights + fl_convolution_weight_index(convolution->input.channels, kernel,
-                                                             depth % work->patches.channels, y * kernel + x,
-                                                             column);
+/* On the way back, transposes the weights that lead from some values of a patch to a panel of input channels.
+ */
+static void transpose_panel(phase *work, fl_range depths, int64_t column, int64_t slabs, bool more) {
+    const int64_t channels = work->pass->convolution->input.channels, outputs = work->patches.channels;
+    const int64_t kernel = work->pass->convolution->window.kernel, count = depths.end - depths.begin;
+    for (int64_t tap = depths.begin / outputs; tap * outputs < depths.end; tap++) {
+        const int64_t y = work->tap_y - tap / work->patches.taps_x * work->stride;
+        const int64_t x = work->tap_x - tap % work->patches.taps_x * work->stride;
+        const int64_t first = tap * outputs - depths.begin, end = FL_MIN(first + outputs, count);
+        for (int64_t i = FL_MAX(first, 0); i < end; i += FL_LINE) {
+            const float *weights =
+                work->pass->weights +
+                fl_convolution_weight_index(channels, kernel, i - first, y * kernel + x, column);
+            for (int64_t slab = 0; slab < slabs; slab++)
+                fl_transpose_weights(work->transposed + (slab * count + i) * FL_LINE,
+                                     weights + slab * FL_LINE * FL_LINE, channels - column - slab * FL_LINE);
+            if (more)
+                fl_wish_for(&work->wishes, weights + FL_PANEL * FL_LINE, FL_PANEL * FL_LINE);
+        }
+    }
 }
 
 /* Makes a panel of weights the product's second factor, and wishes for the next panel if there is one. */
 static void choose_weights(phase *work, fl_range depths, int64_t column, bool more,
                            fl_slab_product *product) {
     fl_wishes_clear(&work->wishes);
-    if (!work->pass->backward) {
-        product->b = work->pass->weights + column * work->depth + depths.begin * FL_LINE;
-        product->b_slab_step = work->depth * FL_LINE;
-        for (int64_t slab = 2; more && slab < 4 && column + slab * FL_LINE < work->result.pitch; slab++)
-            fl_wish_for(&work->wishes, product->b + slab * product->b_slab_step, product->depth * FL_LINE);
+    if (work->pass->backward) {
+        transpose_panel(work, depths, column, product->slabs, more);
+        product->b = work->transposed;
+        product->b_slab_step = product->depth * FL_LINE;
         return;
     }
-    product->b = work->transposed;
-    product->b_slab_step = product->depth * FL_LINE;
-    const int64_t channels = work->pass->convolution->input.channels - column;
-    for (int64_t depth = 0; depth < product->depth; depth += FL_LINE) {
-        const float *weights = weights_back(work, depths.begin + depth, column);
-        for (int64_t slab = 0; slab < product->slabs; slab++)
-            fl_transpose_weights(work->transposed + slab * product->b_slab_step + depth * FL_LINE,
-                                 weights + slab * FL_LINE * FL_LINE, channels - slab * FL_LINE);
-        if (more)
-            fl_wish_for(&work->wishes, weights + FL_PANEL * FL_LINE, FL_PANEL * FL_LINE);
-    }
+    product->b = work->pass->weights + column * work->depth + depths.begin * FL_LINE;
+    product->b_slab_step = work->depth * FL_LINE;
+    if (more)
+        fl_wish_for_next_panel(&work->wishes, product->b, product->b_slab_step, product->depth,
+                               work->result.pitch - column);
 }
 
 static void finish_strip(const phase *work, const fl_slab_product *strip, int64_t row, int64_t column) {

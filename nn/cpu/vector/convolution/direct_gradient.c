@@ -48,8 +48,8 @@ static void add_block(const fl_gradient_part *part, fl_range pixels, fl_share sh
                                              .adds = adds,
                                              .wishes = &wishes};
             fl_wishes_clear(&wishes);
-            for (int64_t slab = 2; slab < 4 && column + slab * FL_LINE < share.columns.end; slab++)
-                fl_wish_for(&wishes, product.c + slab * product.c_slab_step, product.rows * FL_LINE);
+            fl_wish_for_next_panel(&wishes, product.c, product.c_slab_step, product.rows,
+                                   share.columns.end - column);
             fl_multiply_slabs(&product);
         }
     }

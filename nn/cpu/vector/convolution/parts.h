@@ -46,6 +46,13 @@ static inline void fl_wish_for(fl_wishes *wishes, const float *values, int64_t c
         wishes->runs[wishes->count++] = values + i;
 }
 
+/* Wishes for some lines of the slabs after `panel`, from which `columns` are left. */
+static inline void fl_wish_for_next_panel(fl_wishes *wishes, const float *panel, int64_t slab_step,
+                                          int64_t lines, int64_t columns) {
+    for (int64_t column = FL_PANEL; column < FL_MIN(columns, 2 * FL_PANEL); column += FL_LINE)
+        fl_wish_for(wishes, panel + column / FL_LINE * slab_step, lines * FL_LINE);
+}
+
 /* c = a b, or with `adds`, c += a b. `b` is slabs x depth x FL_LINE, and `c` is slabs x rows x FL_LINE. */
 typedef struct {
     int64_t rows, depth, slabs;
