@@ -10,7 +10,7 @@
 
 enum { GUARD = 4 * FL_LINE, MOST_BUFFERS = 32 };
 
-/* Of the largest expected value. Winograd's method comes to about a third of it. */
+/* Of the largest expected value. Winograd's method comes to about a tenth of it. */
 static const double TOLERANCE = 1e-5;
 
 typedef struct {
@@ -104,9 +104,9 @@ static void assert_close(const fl_convolution *c, const call *what, const float 
                          const float *expected) {
     double largest = 1;
     for (int64_t i = 0; i < what->size; i++)
-        largest = fmax(largest, fabs(expected[i]));
+        largest = fmax(largest, fabsf(expected[i]));
     for (int64_t i = 0; i < what->size; i++)
-        if (!(fabs(found[i] - expected[i]) <= TOLERANCE * largest))
+        if (!(fabsf(found[i] - expected[i]) <= TOLERANCE * largest))
             fail_msg("kernel %d, %d x %dx%dx%d to %d, window %d/%d/%d: value %d is %g, not %g", what->kernel,
                      (int)c->rows, (int)c->input.height, (int)c->input.width, (int)c->input.channels,
                      (int)c->outputs, (int)c->window.kernel, (int)c->window.stride, (int)c->window.padding,
