@@ -10,7 +10,7 @@ flurry_library(fl_datasets
           formats/idx.c formats/idx_names.c formats/sessions/click_log.c formats/sessions/dialect.c
           formats/sessions/files.c formats/sessions/headings.c formats/sessions/roles.c
           formats/sessions/sessions.c
-          class_names.c framing.c manifest.c picture_cache.c scene_counts.c scene_loader.c samples/scenes.c
+          class_names.c framing.c manifest.c picture_cache.c scene_counts.c scene_loader.c samples/scenes.c text/xml.c
           formats/scenes/builder.c formats/scenes/coco.c formats/scenes/coco_files.c formats/scenes/coco_json.c
           formats/scenes/coco_write.c formats/scenes/finder.c formats/scenes/mend.c formats/scenes/shard.c
           formats/scenes/voc.c formats/scenes/voc_files.c formats/scenes/voc_write.c formats/scenes/voc_xml.c

@@ -50,7 +50,7 @@ struct fl_scene_loader {
 };
 
 static bool reserve(buffer *memory, size_t count, size_t each) {
-    size_t size = FL_MAX(count, 1) * each;
+    size_t size = FL_MAX(count * each, 1);
     if (size > memory->size) {
         free(memory->data);
         memory->data = malloc(size);

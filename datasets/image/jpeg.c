@@ -34,7 +34,8 @@ static void on_error(j_common_ptr jpeg) {
 /* libjpeg only warns of missing data, and would fill the rest of the picture with grey. */
 static void on_message(j_common_ptr jpeg, int level) {
     int code = jpeg->err->msg_code;
-    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE))
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
+                      code == JWRN_MUST_RESYNC))
         on_error(jpeg);
 }
 

@@ -163,3 +163,8 @@ def test_a_missing_picture_is_not_taken_from_another_split(tmp_path):
     (tmp_path / "train/b.jpg").unlink()
     save(tmp_path / "images/b.jpg")
     refused("fl_data", "inspect", tmp_path, words=["b.jpg is missing", "train"])
+
+
+def test_boxes_that_are_fractions_of_the_picture_are_refused(file):
+    write(file, json.dumps(coco({"a.jpg": [["cat", 0.5, 0.5, 0.9, 1.2, 0]] * 8})))
+    refused("fl_data", "inspect", file, words=["a.jpg", "convert them to pixels"])

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_THREADS = 8, PICTURES_A_THREAD = 32, CLASSES_SHOWN = 8 };
+enum { MAX_THREADS = 8, PICTURES_A_THREAD = 32, CLASSES_SHOWN = 8, FEWEST_FRACTIONS = 8 };
 
 fl_status fl_scene_builder_start(fl_scene_builder *builder, const fl_data_source *source, fl_error *error) {
     *builder = (fl_scene_builder){.source = source,
@@ -153,6 +153,21 @@ static fl_status check_pictures(const fl_dataset *dataset, fl_image_header *head
     return first->status;
 }
 
+/* A conversion from YOLO's format often leaves its fractions, which as pixels would train nothing. */
+static fl_status check_units(const fl_scene_builder *builder, fl_error *error) {
+    const fl_object *objects = (const fl_object *)(const void *)builder->objects.data;
+    size_t count = builder->objects.size / sizeof *objects;
+    for (size_t i = 0; i < count; i++)
+        if (fmaxf(objects[i].box.right, objects[i].box.bottom) > 2)
+            return FL_OK;
+    if (count < FEWEST_FRACTIONS)
+        return FL_OK;
+    return FL_REJECT(
+        error,
+        "the boxes of %s and the pictures with it seem to be fractions of their size; convert them to pixels",
+        builder->paths.data);
+}
+
 static fl_bytes *take_block(fl_text *text) {
     fl_bytes *block = fl_bytes_copy(text->data ? text->data : "", text->size);
     fl_text_free(text);
@@ -160,6 +175,7 @@ static fl_bytes *take_block(fl_text *text) {
 }
 
 fl_status fl_scene_builder_finish(fl_scene_builder *builder, fl_dataset **dataset, fl_error *error) {
+    FL_TRY(check_units(builder, error));
     fl_dataset *made = *dataset = builder->dataset;
     builder->dataset = NULL;
     made->shape = fl_scenes_shape(made->shape.vocabulary);

@@ -4,8 +4,6 @@
 
 #include "datasets/formats/scenes/builder.h"
 
-enum { FL_MAX_XML_BYTES = 16 << 20 };
-
 typedef struct {
     char filename[NAME_MAX + 1]; /* without its folders; "" if there is none */
     double height, width;        /* 0 if they are not stated */
