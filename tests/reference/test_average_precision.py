@@ -132,15 +132,25 @@ def test_invented_detections_score_as_in_pycocotools(tmp_path, source, seed, dec
 
 
 @pytest.mark.parametrize(
-    ("name", "source", "path"),
-    [("bccd", bccd_test_split, "."), ("tiny_coco", coco_sample, "annotations/instances_val2017.json")],
+    ("name", "source", "path", "rounds"),
+    [
+        ("bccd", bccd_test_split, ".", 50),
+        ("tiny_coco", coco_sample, "annotations/instances_val2017.json", 160),
+    ],
 )
-def test_eval_scores_its_own_detections_as_pycocotools_does(tmp_path, name, source, path):
+def test_eval_scores_its_own_detections_as_pycocotools_does(tmp_path, name, source, path, rounds):
     data = real_data(name) / path
-    settings = [f"data.path={data}", "rounds=60", "evaluate.every=0", "local.device=cpu"]
+    settings = [
+        f"data.path={data}",
+        f"rounds={rounds}",
+        "data.flip=0",
+        "evaluate.every=0",
+        "local.device=cpu",
+    ]
+    settings += ["model.options={short_side: 96, long_side: 128, anchor_size: 10, region_samples: 32}"]
     flags = [word for setting in settings for word in ("--set", setting)]
     subprocess.run([BUILD / "bin/fl_sim", "faster_rcnn_tiny", *flags, "--job-dir", tmp_path], check=True)
     command = [BUILD / "bin/fl_model", "eval", tmp_path / "model.safetensors", "--data", data, "--json"]
     ours = json.loads(subprocess.check_output([*command, "--detections", tmp_path / "found.json"]))
-    assert max(figures["map_50"] for figures in ours["by_class"].values()) > 0.02
+    assert max(figures["map_50"] for figures in ours["by_class"].values()) > 0.2
     assert_agrees(ours, cocoeval(source(), json.loads((tmp_path / "found.json").read_text())), 0.001)
