@@ -1,0 +1,52 @@
+"""The real plug-in, as nvcc built it."""
+
+import struct
+import subprocess
+
+from support import BUILD, program
+
+PTX, CUBIN = 1, 2
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def fat_binaries(section):
+    """For each compiled file, the (kind, architecture) of its images. The layout is what `cuobjdump` reads."""
+    start = 0
+    while (start := section.find(struct.pack("<I", 0xBA55ED50), start)) >= 0:
+        header, size = struct.unpack_from("<HQ", section, start + 6)
+        at, start, images = start + header, start + header + size, set()
+        while at < start:
+            kind, header, size, architecture = struct.unpack_from("<H2xIQ12xI", section, at)
+            images.add((kind, architecture))
+            at += header + size
+        yield images
+
+
+def test_every_kernel_is_built_for_turing_to_hopper_and_for_what_follows(real_plugin, tmp_path):
+    output_of("objcopy", "-O", "binary", "--only-section=.nv_fatbin", real_plugin, tmp_path / "section")
+    files = list(fat_binaries((tmp_path / "section").read_bytes()))
+    assert files
+    for images in files:
+        # Machine code runs on later GPUs of its own generation, and PTX on all later ones.
+        assert {(CUBIN, 75), (CUBIN, 80), (CUBIN, 90)} <= images
+        assert any(kind == PTX for kind, _ in images)
+
+
+def test_it_exports_only_its_entry_point(real_plugin):
+    symbols = output_of("nm", "--dynamic", "--defined-only", real_plugin)
+    assert [line.split()[-1] for line in symbols.splitlines()] == ["fl_cuda_plugin"]
+
+
+def test_no_program_needs_a_cuda_library():
+    for name in ("fl_trainer", "fl_sim", "fl_model"):
+        assert "libcu" not in output_of("ldd", program(name)).replace("libcurl", "")
+
+
+def test_the_double_is_not_installed(real_plugin, tmp_path):
+    output_of("cmake", "--install", BUILD, "--prefix", tmp_path)
+    (installed,) = tmp_path.rglob("*.so*")
+    assert installed.name == real_plugin.name
+    assert b"CUDA double" not in installed.read_bytes()
