@@ -33,3 +33,5 @@ add_custom_target(double_self_test ALL
   COMMAND ${CMAKE_COMMAND} -E make_directory prefix/bin
   COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:fl_self_test> prefix/bin
   DEPENDS double_prefix fl_self_test)
+
+flurry_test(test_cuda_steps SOURCES test_cuda_steps.c USES fl_cuda_on_host)

@@ -250,7 +250,7 @@ TEST(memory_runs_out_and_is_counted) {
     assert_int_equal(after.bytes_to_device - before.bytes_to_device, 8);
     assert_int_equal(after.pageable_bytes - before.pageable_bytes, 8);
     assert_int_equal(after.bytes_to_host - before.bytes_to_host, 4);
-    assert_int_equal(after.stream_waits - before.stream_waits, 1);
+    assert_int_equal(after.stalls - before.stalls, 1);
     assert_int_equal(after.live_bytes, 8);
 }
 

@@ -16,9 +16,8 @@
     X(allocations) /* of device or pinned memory */                                                          \
     X(live_bytes)  /* of device memory */                                                                    \
     X(peak_bytes)                                                                                            \
-    X(live_objects) /* allocations, streams, events, graphs and handles */                                   \
-    X(stream_waits) /* calls that block until a stream is empty */                                           \
-    X(event_waits)                                                                                           \
+    X(live_objects)       /* allocations, streams, events, graphs and handles */                             \
+    X(stalls)             /* waits of the host that leave a stream with nothing to do */                     \
     X(searches)           /* for an algorithm */                                                             \
     X(unrepeatable_calls) /* with an algorithm whose result varies from run to run on a GPU */               \
     X(rounded_calls)      /* whose operands were rounded to TF32 */                                          \

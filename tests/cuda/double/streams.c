@@ -105,13 +105,13 @@ void fl_double_check_no_capture(void) {
 void fl_double_finish_stream(cudaStream_t stream) {
     FL_DOUBLE_NEED(!fl_double_is_capturing(stream), "is forbidden during a capture");
     fl_double_check_no_capture();
-    fl_double_counted.stream_waits++;
+    fl_double_counted.stalls++;
     run_until(end_of(stream));
 }
 
 void fl_double_finish_device(void) {
     fl_double_check_no_capture();
-    fl_double_counted.stream_waits++;
+    fl_double_counted.stalls++;
     for (cudaStream_t stream = streams; stream; stream = stream->next)
         if (stream->device == fl_double_device())
             run_until(end_of(stream));
@@ -197,7 +197,8 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     check_event(event);
     FL_DOUBLE_NEED(!event->capture, "the event was last recorded in a capture");
     fl_double_check_no_capture();
-    fl_double_counted.event_waits++;
+    cudaStream_t stream = short_of(&event->mark);
+    fl_double_counted.stalls += stream && stream->queued == event->mark.position;
     run_until(event->mark);
     return cudaSuccess;
 }
