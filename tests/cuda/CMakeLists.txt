@@ -35,3 +35,5 @@ add_custom_target(double_self_test ALL
   DEPENDS double_prefix fl_self_test)
 
 flurry_test(test_cuda_steps SOURCES test_cuda_steps.c USES fl_cuda_on_host)
+
+include(Plants.cmake)
