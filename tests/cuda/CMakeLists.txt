@@ -5,8 +5,6 @@ if(NOT TARGET flurry_cuda)
 endif()
 
 find_package(CUDAToolkit REQUIRED)
-find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
-find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
 add_subdirectory(double)
 
 foreach(name runtime libraries)

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import pytest
@@ -8,29 +7,27 @@ pytest.register_assert_rewrite("federation", "support")
 
 import support  # noqa: E402 (only modules imported after that call are rewritten)
 from federation import Job  # noqa: E402
+from prefix import Prefix  # noqa: E402
 
-BUILD = support.BUILD
-PLUGIN = "lib/flurry/libflurry_cuda.so"
+VARIANTS = support.BUILD / "tests/cuda"
 
 
 @pytest.fixture(autouse=True)
-def real_plugin():
-    if not (BUILD / PLUGIN).exists():
+def toolkit():
+    if not (VARIANTS / "double").is_dir():
         pytest.skip("needs a build with the CUDA toolkit and cuDNN")
-    return BUILD / PLUGIN
 
 
-class Installation:
+class Double(Prefix):
     """The programs, beside the back end as built against the double."""
 
     def __init__(self, folder):
-        self.folder, self.report = folder, folder / "counts.jsonl"
-        shutil.copytree(BUILD / "bin", folder / "bin", copy_function=link_or_copy)
-        (folder / PLUGIN).parent.mkdir(parents=True)
+        super().__init__(folder)
+        self.report = folder / "counts.jsonl"
         self.use("prefix")
 
     def use(self, variant):
-        shutil.copy(BUILD / "tests/cuda" / variant / PLUGIN, self.folder / PLUGIN)
+        shutil.copy(VARIANTS / variant / self.plugin.relative_to(self.folder), self.plugin)
 
     def take_counts(self):
         """Those of each process that has used a device and ended since the last call."""
@@ -39,22 +36,16 @@ class Installation:
         return [json.loads(line) for line in lines]
 
 
-def link_or_copy(source, target):
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy(source, target)
-
-
 @pytest.fixture
-def double(real_plugin, tmp_path, monkeypatch):
+def double(tmp_path, monkeypatch):
     """Makes every program that the test runs see one device of the double."""
-    installation = Installation(tmp_path / "prefix")
-    monkeypatch.setattr(support, "BUILD", installation.folder)
+    prefix = Double(tmp_path / "prefix")
+    (prefix.folder / "bin/fl_jobgen").symlink_to(support.program("fl_jobgen"))
+    monkeypatch.setattr(support, "BUILD", prefix.folder)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setenv("FL_DOUBLE_REPORT", str(installation.report))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests/cuda/double/driver"), prepend=os.pathsep)
-    return installation
+    monkeypatch.setenv("FL_DOUBLE_REPORT", str(prefix.report))
+    monkeypatch.setenv("LD_LIBRARY_PATH", prefix.environment["LD_LIBRARY_PATH"])
+    return prefix
 
 
 @pytest.fixture

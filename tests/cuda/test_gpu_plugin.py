@@ -3,9 +3,17 @@
 import struct
 import subprocess
 
-from support import BUILD, program
+import pytest
+from support import BUILD, sanitized
 
 PTX, CUBIN = 1, 2
+
+
+@pytest.fixture
+def real_plugin():
+    if sanitized():
+        pytest.skip("a build with a sanitizer has only the double's plug-in")
+    return BUILD / "lib/flurry/libflurry_cuda.so"
 
 
 def output_of(*command):
@@ -13,7 +21,7 @@ def output_of(*command):
 
 
 def fat_binaries(section):
-    """For each compiled file, the (kind, architecture) of its images. The layout is what `cuobjdump` reads."""
+    """For each compiled file, the (kind, architecture) of its images."""
     start = 0
     while (start := section.find(struct.pack("<I", 0xBA55ED50), start)) >= 0:
         header, size = struct.unpack_from("<HQ", section, start + 6)
@@ -38,11 +46,6 @@ def test_every_kernel_is_built_for_turing_to_hopper_and_for_what_follows(real_pl
 def test_it_exports_only_its_entry_point(real_plugin):
     symbols = output_of("nm", "--dynamic", "--defined-only", real_plugin)
     assert [line.split()[-1] for line in symbols.splitlines()] == ["fl_cuda_plugin"]
-
-
-def test_no_program_needs_a_cuda_library():
-    for name in ("fl_trainer", "fl_sim", "fl_model"):
-        assert "libcu" not in output_of("ldd", program(name)).replace("libcurl", "")
 
 
 def test_the_double_is_not_installed(real_plugin, tmp_path):

@@ -1,7 +1,7 @@
 # Every function of NVIDIA's libraries gets a stand-in that aborts with its name, which the double's own definition
 # overrides. Only cuDNN's functions that need no handle are left to the real library.
 set(stand_ins "void fl_double_refuse_unmodelled(const char *call);\n")
-foreach(library ${CUDA_cudart_LIBRARY} ${CUDA_cublas_LIBRARY} ${CUDNN_LIBRARY})
+foreach(library ${CUDA_cudart_LIBRARY} ${CUBLAS_LIBRARY} ${CUDNN_LIBRARY})
   execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${library} OUTPUT_VARIABLE symbols)
   string(REGEX MATCHALL " T cu[A-Za-z0-9_]+" names "${symbols}")
   if(NOT names)
@@ -24,11 +24,6 @@ flurry_library(fl_double
     dnn.c algorithms.c convolution.c pooling.c batch_norm.c rnn.c gru.c
   USES fl_double_unmodelled ${CUDNN_LIBRARY} Threads::Threads m)
 target_include_directories(fl_double PUBLIC $<TARGET_PROPERTY:fl_nn,INCLUDE_DIRECTORIES>)
-target_include_directories(fl_double SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_include_directories(fl_double SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUBLAS_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 target_compile_options(fl_double PRIVATE -O2)
 set_source_files_properties(product.c convolution.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
-
-add_library(fl_double_driver SHARED driver.c)
-target_link_libraries(fl_double_driver PRIVATE fl_double)
-set_target_properties(fl_double_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/driver)
