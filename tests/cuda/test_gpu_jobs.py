@@ -137,7 +137,7 @@ def test_trainer_i_takes_visible_device_i_modulo_their_number(double, job, monke
 @pytest.mark.parametrize("variable", ["FL_DOUBLE_DEVICES=0", "CUDA_VISIBLE_DEVICES=5"])
 def test_with_no_device_auto_takes_the_cpu_and_cuda_is_refused(double, job, monkeypatch, variable):
     monkeypatch.setenv(*variable.split("="))
-    refused("fl_trainer", 0, "--device", "cuda", cwd=job.folder, words=["device cuda", "GPU"])
+    refused("fl_trainer", 0, "--device", "cuda", cwd=job.folder, words=["device cuda", "no CUDA-capable device"])
     job.start().wait()
     assert "using the CPU" in job.log("trainer0")
     assert double.take_counts() == []

@@ -9,7 +9,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PINNED = -1, ALIGNMENT = 256, SPOILT = 0xff };
+enum { PINNED = -1, ALIGNMENT = 256, SPOILT_FILE_BYTES = 2 << 20 };
+
+static const unsigned char pattern[4] = {0xff, 0xff, 0xff, 0x7f};
 
 typedef struct allocation {
     struct allocation *next;
@@ -22,7 +24,6 @@ static allocation *allocations;
 static size_t used[FL_DOUBLE_MAX_DEVICES];
 
 void fl_double_spoil(void *start, size_t bytes) {
-    static const unsigned char pattern[4] = {SPOILT, SPOILT, SPOILT, 0x7f};
     unsigned char *at = start;
     size_t filled = bytes < sizeof pattern ? bytes : sizeof pattern;
     if (filled)
@@ -47,6 +48,25 @@ static void protect(const allocation *memory, bool open) {
     FL_DOUBLE_NEED(!failed, "the host has no %zu bytes to model it with", memory->page_bytes);
 }
 
+/* Fresh pages are private copies of one spoilt file, so those that nothing touches cost neither time nor
+ * memory. */
+static void map_spoilt(unsigned char *pages, size_t bytes) {
+    static int file = -1;
+    if (file < 0) {
+        void *content = fl_double_host_memory(SPOILT_FILE_BYTES);
+        fl_double_spoil(content, SPOILT_FILE_BYTES);
+        file = memfd_create("spoilt", MFD_CLOEXEC);
+        FL_DOUBLE_NEED(file >= 0 && write(file, content, SPOILT_FILE_BYTES) == SPOILT_FILE_BYTES,
+                       "the host gives no file in memory");
+        free(content);
+    }
+    for (size_t done = 0; done < bytes; done += SPOILT_FILE_BYTES) {
+        size_t count = bytes - done < SPOILT_FILE_BYTES ? bytes - done : SPOILT_FILE_BYTES;
+        FL_DOUBLE_NEED(mmap(pages + done, count, PROT_NONE, MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED,
+                       "the host has no %zu bytes to model it with", bytes);
+    }
+}
+
 static void *allocate(int device, size_t bytes) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), page_bytes = round_up(bytes, page);
     unsigned char *mapping = mmap(NULL, page_bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -59,9 +79,7 @@ static void *allocate(int device, size_t bytes) {
                            .page_bytes = page_bytes,
                            .bytes = bytes};
     allocations = memory;
-    protect(memory, true);
-    memset(memory->pages, SPOILT, page_bytes);
-    fl_double_spoil(memory->start, bytes);
+    map_spoilt(memory->pages, page_bytes);
     ASAN_POISON_MEMORY_REGION(memory->pages, (size_t)(memory->start - memory->pages));
     ASAN_POISON_MEMORY_REGION(memory->start + bytes, round_up(bytes, ALIGNMENT) - bytes);
     protect(memory, device == PINNED);
@@ -76,10 +94,12 @@ static void check_margins(const allocation *memory) {
                                 round_up(memory->bytes, ALIGNMENT) - memory->bytes);
     ASAN_UNPOISON_MEMORY_REGION(memory->pages, (size_t)(memory->start - memory->pages));
     for (const unsigned char *at = memory->pages; at < memory->start; at++)
-        FL_DOUBLE_NEED(*at == SPOILT, "something wrote before this allocation of %zu bytes", memory->bytes);
+        FL_DOUBLE_NEED(*at == pattern[(uintptr_t)at % sizeof pattern],
+                       "something wrote before this allocation of %zu bytes", memory->bytes);
     for (const unsigned char *at = memory->start + memory->bytes; at < memory->pages + memory->page_bytes;
          at++)
-        FL_DOUBLE_NEED(*at == SPOILT, "something wrote past this allocation of %zu bytes", memory->bytes);
+        FL_DOUBLE_NEED(*at == pattern[(uintptr_t)at % sizeof pattern],
+                       "something wrote past this allocation of %zu bytes", memory->bytes);
 }
 
 /* Freeing waits for the device, as it does on a GPU. */
@@ -92,8 +112,9 @@ static cudaError_t release(void *start, bool pinned) {
     FL_DOUBLE_NEED(pinned || memory->device == fl_double_device(), "the memory is another device's");
     fl_double_finish_device();
     check_margins(memory);
-    madvise(memory->pages, memory->page_bytes, MADV_DONTNEED);
-    protect(memory, false);
+    FL_DOUBLE_NEED(mmap(memory->pages, memory->page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                        -1, 0) != MAP_FAILED,
+                   "the host will not take the memory back");
     if (!pinned) {
         used[memory->device] -= memory->bytes;
         fl_double_counted.live_bytes -= (int64_t)memory->bytes;

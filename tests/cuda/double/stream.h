@@ -48,7 +48,8 @@ struct CUstream_st {
     int device;
     int64_t number; /* never used twice, so an event can outlast its stream */
     fl_double_works pending;
-    int64_t queued, done, synchronisations;
+    int64_t queued, done;
+    int64_t turns;                         /* synchronisations in which it waited for another stream */
     cudaStream_t helpers[FL_DOUBLE_LANES]; /* run the other lanes of its graphs */
 
     cudaGraph_t capture; /* or NULL */

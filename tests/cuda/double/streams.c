@@ -85,8 +85,9 @@ static void run_until(fl_double_mark mark) {
     if (!stream)
         return;
     fl_double_open_memory(stream->device, true);
-    if (stream->synchronisations++ % 2)
-        for (fl_double_mark awaited; find_awaited(stream, mark.position, &awaited);)
+    fl_double_mark awaited;
+    if (find_awaited(stream, mark.position, &awaited) && stream->turns++ % 2)
+        while (find_awaited(stream, mark.position, &awaited))
             fl_double_reach(&awaited);
     fl_double_reach(&mark);
     fl_double_open_memory(stream->device, false);
