@@ -27,7 +27,7 @@ def test_the_resnet_detectors_agree_with_the_cpu(double):
         ("transposed_product", "linear/square", "is off by"),
         ("wrong_gate_order", "gru/ragged", "is off by"),
         ("missing_wait", "steps/equal", "without waiting for their copy"),
-        ("missing_stream_wait", "linear/odd", "FAILED"),
+        ("missing_stream_wait", "steps/equal", "is off by"),
     ],
 )
 def test_a_planted_bug_is_caught(double, plant, case, symptom):

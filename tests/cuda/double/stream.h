@@ -49,7 +49,7 @@ struct CUstream_st {
     int64_t number; /* never used twice, so an event can outlast its stream */
     fl_double_works pending;
     int64_t queued, done;
-    int64_t turns;                         /* synchronisations in which it waited for another stream */
+    unsigned turns;                        /* its waits for other streams */
     cudaStream_t helpers[FL_DOUBLE_LANES]; /* run the other lanes of its graphs */
 
     cudaGraph_t capture; /* or NULL */

@@ -69,26 +69,28 @@ void fl_double_reach(const void *mark) {
     }
 }
 
-/* Finds what the stream will first wait for on its way to a position. */
-static bool find_awaited(cudaStream_t stream, int64_t position, fl_double_mark *mark) {
+/* The position just past the stream's next wait for unfinished work, with what it waits for; or 0. */
+static int64_t next_wait(cudaStream_t stream, int64_t end, fl_double_mark *awaited) {
     const fl_double_work *work = stream->pending.first;
-    for (int64_t at = stream->done; at < position; at++, work = work->next)
-        if (work->task.run == fl_double_reach && short_of(memcpy(mark, work->arguments, sizeof *mark)))
-            return true;
-    return false;
+    for (int64_t at = stream->done; at < end; at++, work = work->next)
+        if (work->task.run == fl_double_reach && short_of(memcpy(awaited, work->arguments, sizeof *awaited)))
+            return at + 1;
+    return 0;
 }
 
-/* The streams that it waits for run by turns as late and as early as they may, so that a wait missing in
- * either direction shows. */
+/* What the stream waits for runs now as late and now as early as it may, so that a wait missing in either
+ * direction shows. The turns have no period, which a step could fall in with. */
 static void run_until(fl_double_mark mark) {
     cudaStream_t stream = short_of(&mark);
     if (!stream)
         return;
     fl_double_open_memory(stream->device, true);
     fl_double_mark awaited;
-    if (find_awaited(stream, mark.position, &awaited) && stream->turns++ % 2)
-        while (find_awaited(stream, mark.position, &awaited))
+    for (int64_t past; (past = next_wait(stream, mark.position, &awaited));) {
+        if (__builtin_parity(stream->turns++))
             fl_double_reach(&awaited);
+        fl_double_reach(&(fl_double_mark){mark.stream, past});
+    }
     fl_double_reach(&mark);
     fl_double_open_memory(stream->device, false);
 }
