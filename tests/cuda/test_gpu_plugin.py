@@ -1,5 +1,6 @@
 """The real plug-in, as nvcc built it."""
 
+import re
 import struct
 import subprocess
 
@@ -34,6 +35,8 @@ def fat_binaries(section):
 
 
 def test_every_kernel_is_built_for_turing_to_hopper_and_for_what_follows(real_plugin, tmp_path):
+    if re.search(r"^CMAKE_CUDA_ARCHITECTURES:\w+=.", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE):
+        pytest.skip("this build is for the cards that CMAKE_CUDA_ARCHITECTURES names")
     output_of("objcopy", "-O", "binary", "--only-section=.nv_fatbin", real_plugin, tmp_path / "section")
     files = list(fat_binaries((tmp_path / "section").read_bytes()))
     assert files
