@@ -12,6 +12,8 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char log_name[32] = "flurry";
 static char bar[128];
+static _Thread_local fl_log_sink diverted;
+static _Thread_local void *diverted_context;
 
 void fl_log_name(const char *name) {
     fl_format(log_name, sizeof log_name, "%s", name);
@@ -25,23 +27,36 @@ static void print_line(char *line) {
     pthread_mutex_unlock(&lock);
 }
 
-void fl_log(const char *format, ...) {
-    char line[2048];
+void fl_log_divert(fl_log_sink sink, void *context) {
+    diverted = sink;
+    diverted_context = context;
+}
+
+static size_t write_heading(char *line, size_t size) {
     time_t now = time(NULL);
     struct tm local;
-    size_t used =
-        strftime(line, sizeof line, isatty(STDERR_FILENO) ? "%T " : "%F %T ", localtime_r(&now, &local));
-    used += (size_t)snprintf(line + used, sizeof line - used, "%s: ", log_name);
+    size_t used = strftime(line, size, isatty(STDERR_FILENO) ? "%T " : "%F %T ", localtime_r(&now, &local));
+    return used + (size_t)snprintf(line + used, size - used, "%s: ", log_name);
+}
+
+void fl_log(const char *format, ...) {
+    char line[2048];
+    size_t used = diverted ? 0 : write_heading(line, sizeof line);
     va_list arguments;
     va_start(arguments, format);
     fl_vformat(line + used, sizeof line - used, format, arguments);
     va_end(arguments);
-    print_line(line);
+    if (diverted) {
+        fl_make_printable(line);
+        diverted(diverted_context, line);
+    } else {
+        print_line(line);
+    }
 }
 
 void fl_log_progress(double fraction, const char *label) {
     enum { WIDTH = 30 };
-    if (!isatty(STDERR_FILENO))
+    if (diverted || !isatty(STDERR_FILENO))
         return;
     pthread_mutex_lock(&lock);
     bar[0] = '\0';

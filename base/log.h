@@ -10,6 +10,10 @@ void fl_log_name(const char *name);
 /* One line, with the time; in a file, the date too. Control characters are replaced. Thread-safe. */
 void fl_log(const char *format, ...) FL_PRINTF(1, 2);
 
+/* Sends this thread's lines, without time or name, to `sink` and not to stderr, until it is set to NULL. */
+typedef void (*fl_log_sink)(void *context, const char *line);
+void fl_log_divert(fl_log_sink sink, void *context);
+
 /* On a terminal, a bar that stays below the log; elsewhere nothing. A negative fraction removes it. */
 void fl_log_progress(double fraction, const char *label);
 

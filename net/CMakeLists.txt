@@ -5,6 +5,6 @@ pkg_check_modules(MHD REQUIRED IMPORTED_TARGET libmicrohttpd)
 # What the state machines use. It does no I/O, and links nothing that could.
 flurry_library(fl_protocol SOURCES machine.c metrics.c transfer.c uplink.c wire.c USES fl_core fl_proto)
 flurry_library(fl_net
-  SOURCES dialer.c endpoint.c host.c listener.c loop.c socket.c
+  SOURCES descriptors.c dialer.c endpoint.c host.c listener.c loop.c socket.c
   USES fl_protocol fl_base PkgConfig::ZMQ PkgConfig::UV)
 flurry_library(fl_http SOURCES status.c USES fl_net PkgConfig::MHD)

@@ -12,6 +12,8 @@ struct fl_dialer {
     fl_dialer_settings settings;
     fl_address address;
     fl_socket *tcp, *local;
+    fl_socket_end reached; /* where the address last led */
+    fl_endpoint local_endpoint;
 };
 
 static bool find_local(const fl_dialer *dialer, fl_endpoint *endpoint) {
@@ -40,6 +42,7 @@ static void open_local(fl_dialer *dialer, const uint8_t *ticket) {
     fl_socket_close(&dialer->local, 0);
     if (!find_local(dialer, &endpoint) || open_dealer(dialer, &dialer->local, &ignored) != FL_OK)
         return;
+    dialer->local_endpoint = endpoint;
     fl_peer_name name = fl_peer_format(dialer->net->credentials.self);
     fl_socket_set_bytes(dialer->local, ZMQ_PLAIN_USERNAME, name.text, strlen(name.text));
     fl_socket_set_bytes(dialer->local, ZMQ_PLAIN_PASSWORD, ticket, FL_TICKET_BYTES);
@@ -63,9 +66,19 @@ static void on_message(void *context, fl_socket *socket, zmq_msg_t *parts, size_
     fl_packet_release(&packet);
 }
 
+/* By the time that we hear of it, the descriptor may be closed, or another's. */
+static void note_connection(fl_dialer *dialer, int descriptor) {
+    fl_socket_end remote = fl_socket_ends_of(descriptor).remote;
+    if (fl_socket_end_port(&remote) == dialer->address.port)
+        dialer->reached = remote;
+}
+
 static void on_link_event(void *context, int event, int value) {
-    (void)value;
     fl_dialer *dialer = context;
+    if (event == ZMQ_EVENT_CONNECTED) {
+        note_connection(dialer, value);
+        return;
+    }
     fl_endpoint endpoint;
     fl_socket_close(&dialer->local, 0); /* a ticket is good only for the server process that gave it */
     if (event == ZMQ_EVENT_DISCONNECTED)
@@ -98,7 +111,7 @@ fl_status fl_dialer_dial(fl_dialer *dialer, int port, fl_error *error) {
     FL_TRY(fl_socket_watch(dialer->tcp,
                            ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
                                ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
-                               ZMQ_EVENT_DISCONNECTED,
+                               ZMQ_EVENT_CONNECTED | ZMQ_EVENT_DISCONNECTED,
                            on_link_event, error));
     if (!fl_socket_connect(dialer->tcp, fl_endpoint_tcp(&dialer->address).text))
         return FL_REJECT(error, "cannot dial %s at %s: %s", fl_peer_format(dialer->settings.peer).text,
@@ -130,6 +143,11 @@ void fl_dialer_free(fl_dialer *dialer) {
 
 const fl_address *fl_dialer_address(const fl_dialer *dialer) {
     return &dialer->address;
+}
+
+bool fl_dialer_reaches(const fl_dialer *dialer, const fl_socket_end *remote) {
+    return fl_socket_ends_match(&dialer->reached, remote) ||
+           fl_socket_end_is_path(remote, fl_endpoint_path(&dialer->local_endpoint));
 }
 
 void fl_dialer_send(fl_dialer *dialer, const fl_packet *packet) {

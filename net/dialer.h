@@ -3,6 +3,7 @@
 #ifndef FL_NET_DIALER_H
 #define FL_NET_DIALER_H
 
+#include "net/descriptors.h"
 #include "net/listener.h"
 
 typedef struct fl_dialer fl_dialer;
@@ -31,6 +32,9 @@ void fl_dialer_free(fl_dialer *dialer);
 fl_status fl_dialer_dial(fl_dialer *dialer, int port, fl_error *error);
 
 const fl_address *fl_dialer_address(const fl_dialer *dialer);
+
+/* Whether a socket with this far end is one of the dialer's. */
+bool fl_dialer_reaches(const fl_dialer *dialer, const fl_socket_end *remote);
 
 /* The packet is lost if the link is down or full. */
 void fl_dialer_send(fl_dialer *dialer, const fl_packet *packet);

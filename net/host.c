@@ -16,6 +16,8 @@ typedef struct {
 struct fl_host {
     void (*observer)(void *context);
     void *observer_context;
+    void (*_Atomic last_word)(void *context);
+    void *last_word_context;
     fl_loop *loop;
     fl_net net;
     fl_machine *machine;
@@ -87,6 +89,13 @@ static void on_done(void *context, fl_task *task) {
     settle(host);
 }
 
+static void on_nudge(void *context) {
+    fl_host *host = context;
+    void (*last_word)(void *) = atomic_load(&host->last_word);
+    last_word(host->last_word_context);
+    settle(host);
+}
+
 static void on_packet(void *context, fl_peer from, const fl_packet *packet) {
     fl_host *host = context;
     fl_machine_receive(host->machine, fl_now(), from, packet);
@@ -132,7 +141,7 @@ static void on_change(void *context, fl_peer peer, fl_link_change change) {
     settle(host);
 }
 
-fl_status fl_host_new(fl_credentials credentials, fl_host **host, fl_error *error) {
+static fl_status make_host(fl_credentials credentials, bool is_guest, fl_host **host, fl_error *error) {
     if (!zmq_has("curve"))
         return FL_FAIL(error, "this libzmq was built without CURVE; install one that has it");
     fl_host *made = *host = calloc(1, sizeof *made);
@@ -144,7 +153,9 @@ fl_status fl_host_new(fl_credentials credentials, fl_host **host, fl_error *erro
             {[FL_LANE_TRAIN] = kind == FL_TRAINER, [FL_LANE_SUM] = kind == FL_SERVER, [FL_LANE_DISK] = 1},
         .context = made,
         .on_timer = on_timer,
-        .on_done = on_done};
+        .on_done = on_done,
+        .on_nudge = on_nudge,
+        .is_guest = is_guest};
     fl_status status = fl_loop_new(&loop, &made->loop, error);
     if (status == FL_OK)
         made->net = (fl_net){fl_loop_uv(made->loop), zmq_ctx_new(), credentials};
@@ -156,6 +167,14 @@ fl_status fl_host_new(fl_credentials credentials, fl_host **host, fl_error *erro
         *host = NULL;
     }
     return status;
+}
+
+fl_status fl_host_new(fl_credentials credentials, fl_host **host, fl_error *error) {
+    return make_host(credentials, false, host, error);
+}
+
+fl_status fl_host_new_guest(fl_credentials credentials, fl_host **host, fl_error *error) {
+    return make_host(credentials, true, host, error);
 }
 
 void fl_host_observe(fl_host *host, void (*observer)(void *context), void *context) {
@@ -189,6 +208,19 @@ fl_status fl_host_dial(fl_host *host, fl_peer peer, const fl_address *address, f
         return FL_REJECT(error, "the roster has no key for %s", fl_peer_format(peer).text);
     fl_dialer_settings settings = {peer, *address, entry->key, on_packet, on_change, host};
     return fl_dialer_new(&host->net, &settings, &link->dialer, error);
+}
+
+bool fl_host_has_link(const fl_host *host, const fl_socket_end *remote) {
+    for (size_t i = 0; i < FL_COUNT(host->links); i++)
+        if (host->links[i].dialer && fl_dialer_reaches(host->links[i].dialer, remote))
+            return true;
+    return false;
+}
+
+void fl_host_intervene(fl_host *host, void (*last_word)(void *context), void *context) {
+    host->last_word_context = context;
+    atomic_store(&host->last_word, last_word);
+    fl_loop_nudge(host->loop);
 }
 
 fl_status fl_host_run(fl_host *host, fl_machine *machine, fl_error *error) {

@@ -28,7 +28,7 @@ struct fl_loop {
     uv_loop_t uv;
     uv_timer_t timer;
     uv_signal_t signals[2];
-    uv_async_t finished_signal;
+    uv_async_t finished_signal, nudge;
     int caught;
     bool stopping;
 
@@ -91,6 +91,12 @@ static void on_timer(uv_timer_t *handle) {
         loop->settings.on_timer(loop->settings.context);
 }
 
+static void on_nudge(uv_async_t *handle) {
+    fl_loop *loop = handle->data;
+    if (!loop->stopping)
+        loop->settings.on_nudge(loop->settings.context);
+}
+
 static void on_signal(uv_signal_t *handle, int number) {
     fl_loop *loop = handle->data;
     if (!loop->stopping)
@@ -115,10 +121,11 @@ static void ready_process(void) {
 
 static bool open_handles(fl_loop *loop) {
     static const int numbers[] = {SIGINT, SIGTERM};
-    loop->timer.data = loop->finished_signal.data = loop;
+    loop->timer.data = loop->finished_signal.data = loop->nudge.data = loop;
     bool opened = uv_timer_init(&loop->uv, &loop->timer) == 0 &&
-                  uv_async_init(&loop->uv, &loop->finished_signal, on_finished) == 0;
-    for (size_t i = 0; opened && i < FL_COUNT(numbers); i++) {
+                  uv_async_init(&loop->uv, &loop->finished_signal, on_finished) == 0 &&
+                  uv_async_init(&loop->uv, &loop->nudge, on_nudge) == 0;
+    for (size_t i = 0; opened && !loop->settings.is_guest && i < FL_COUNT(numbers); i++) {
         loop->signals[i].data = loop;
         opened = uv_signal_init(&loop->uv, &loop->signals[i]) == 0 &&
                  uv_signal_start(&loop->signals[i], on_signal, numbers[i]) == 0;
@@ -140,7 +147,8 @@ static bool start_workers(fl_loop *loop) {
 }
 
 fl_status fl_loop_new(const fl_loop_settings *settings, fl_loop **loop, fl_error *error) {
-    ready_process();
+    if (!settings->is_guest)
+        ready_process();
     size_t threads = 0;
     for (fl_lane lane = 0; lane < FL_LANES; lane++)
         threads += (size_t)settings->threads[lane];
@@ -185,9 +193,11 @@ void fl_loop_free(fl_loop *loop) {
     while (uv_run(&loop->uv, UV_RUN_DEFAULT) != 0) { /* a pending uv_stop ends the first run early */
     }
     uv_loop_close(&loop->uv);
-    /* What is left is a few last writes. A second signal must not cut them short. */
-    signal(SIGINT, SIG_IGN);
-    signal(SIGTERM, SIG_IGN);
+    if (!loop->settings.is_guest) {
+        /* What is left is a few last writes. A second signal must not cut them short. */
+        signal(SIGINT, SIG_IGN);
+        signal(SIGTERM, SIG_IGN);
+    }
     free(loop);
 }
 
@@ -200,6 +210,10 @@ void fl_loop_submit(fl_loop *loop, fl_task *task) {
     push(&loop->waiting[task->lane], task);
     pthread_mutex_unlock(&loop->lock);
     pthread_cond_signal(&loop->work[task->lane]);
+}
+
+void fl_loop_nudge(fl_loop *loop) {
+    uv_async_send(&loop->nudge);
 }
 
 void fl_loop_wake_at(fl_loop *loop, double time) {

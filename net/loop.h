@@ -13,9 +13,12 @@ typedef struct {
     void *context;
     void (*on_timer)(void *context);
     void (*on_done)(void *context, fl_task *task);
+    void (*on_nudge)(void *context);
+    bool is_guest; /* in somebody else's program */
 } fl_loop_settings;
 
-/* Also readies the process: it raises the descriptor limit, ignores SIGPIPE and tunes the allocator. */
+/* Unless it is a guest, this also readies the process: it raises the descriptor limit, ignores SIGPIPE,
+ * catches the stop signals and tunes the allocator. */
 fl_status fl_loop_new(const fl_loop_settings *settings, fl_loop **loop, fl_error *error);
 
 /* Cancels the tasks and waits for those that are running. Other handles must have been closed. Accepts NULL.
@@ -24,6 +27,9 @@ void fl_loop_free(fl_loop *loop);
 
 uv_loop_t *fl_loop_uv(fl_loop *loop);
 void fl_loop_submit(fl_loop *loop, fl_task *task);
+
+/* Has `on_nudge` called soon. Any thread may call this. */
+void fl_loop_nudge(fl_loop *loop);
 
 /* Sets the one timer. */
 void fl_loop_wake_at(fl_loop *loop, double time);

@@ -42,6 +42,7 @@ void fl_closing_start(fl_scheduler *scheduler) {
     scheduler->restore_pending = false;
     double timeout = scheduler->recipe->federation.peer_timeout;
     double stay = failed || scheduler->history.closed ? FL_MIN(timeout, BRIEF_SECONDS) : timeout;
+    stay = failed ? stay : FL_MAX(stay, scheduler->settings.stay);
     scheduler->closing_until = scheduler->machine.now + (real && (failed || !scheduler->joined) ? stay : 0);
     if (failed) {
         dismiss_trainers(scheduler);

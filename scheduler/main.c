@@ -8,11 +8,14 @@
 typedef struct {
     fl_role_options role;
     const char *ep;
+    double stay;
 } options;
 
 static const fl_option option_table[] = {
     {"ep", "HOST:PORT", FL_OPTION_TEXT, offsetof(options, ep),
      "Where to listen (default: network.scheduler's port)", 0, 0},
+    {"stay", "SECONDS", FL_OPTION_NUMBER, offsetof(options, stay),
+     "If the job is already finished, wait this long for trainers that are slow to start", 0, 1e9},
     FL_ROLE_OPTIONS(options),
 };
 
@@ -46,6 +49,7 @@ static fl_status run(process *self, const options *given, fl_error *error) {
     fl_scheduler_settings settings = {.job = &role->job,
                                       .incarnation = incarnation,
                                       .chunk_values = FL_CHUNK_VALUES,
+                                      .stay = given->stay,
                                       .journal = self->dir.journal,
                                       .results = &self->dir.results};
     FL_TRY(fl_scheduler_new(&settings, &self->machine, error));

@@ -27,6 +27,7 @@ typedef struct {
     const fl_job *job;
     uint64_t incarnation;
     int64_t chunk_values;
+    double stay; /* the least seconds that a job found finished waits for its roles */
     fl_journal *journal;
     fl_results *results;
     const fl_virtual_trainers *virtual_trainers; /* or NULL; with them, the servers are in this process too */

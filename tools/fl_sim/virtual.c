@@ -202,8 +202,10 @@ static fl_status run(simulation *sim, fl_error *error) {
     FL_TRY(fl_sim_clear_the_way(sim->request, error));
     FL_TRY(create_scheduler(sim, workers, error));
     FL_TRY(create_servers(sim, error));
-    fl_loop_settings loop = {
-        {[FL_LANE_TRAIN] = workers, [FL_LANE_SUM] = 1, [FL_LANE_DISK] = 2}, sim, on_timer, on_done};
+    fl_loop_settings loop = {.threads = {[FL_LANE_TRAIN] = workers, [FL_LANE_SUM] = 1, [FL_LANE_DISK] = 2},
+                             .context = sim,
+                             .on_timer = on_timer,
+                             .on_done = on_done};
     FL_TRY(fl_loop_new(&loop, &sim->loop, error));
     FL_TRY(fl_job_dir_begin(&sim->dir, error));
     fl_log("job %s: %" PRId64 " virtual trainers, %d at a time on %s; results go to %s", job->recipe.name,

@@ -28,6 +28,7 @@ typedef struct {
     int64_t held_round;
     uint64_t done; /* the assignment that `metrics` and `delta` are from */
     fl_finish finish;
+    bool missed_model;
     fl_transfer *transfer;
     uint64_t transfer_credit; /* the last that was used */
 
@@ -115,8 +116,9 @@ static void take_order(fl_client *client, const Fl__Message *message) {
             fl_dial(&client->machine, FL_PEER(FL_SERVER, server), (int)port);
         client->ports[server] = port;
     }
-    if (terms->leave && !terms->failure[0] && client->finish.run != terms->run &&
-        !client->settings.is_virtual)
+    client->missed_model = terms->leave && !terms->failure[0] &&
+                           (client->finish.run != terms->run || client->finish.round < terms->rounds);
+    if (client->missed_model && !client->settings.is_virtual)
         fl_say(&client->machine,
                "warning: the finished model could not be fetched; run the job again to get it");
     if (terms->leave)
@@ -321,6 +323,15 @@ fl_client_status fl_client_describe(const fl_machine *machine) {
     else if (client->task.busy || client->order.task == FL__TASK__TASK_IDLE)
         state = working[client->order.task];
     return (fl_client_status){state, client->order.round};
+}
+
+void fl_client_leave(fl_machine *machine, const char *failure) {
+    fl_end(machine, failure[0] ? FL_FAILED : FL_OK, "%s", failure[0] ? failure : "left the job");
+    report((fl_client *)machine, false);
+}
+
+bool fl_client_missed_model(const fl_machine *machine) {
+    return ((const fl_client *)machine)->missed_model;
 }
 
 bool fl_client_is_idle(const fl_machine *machine) {

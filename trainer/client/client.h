@@ -32,6 +32,12 @@ typedef struct {
 
 fl_client_status fl_client_describe(const fl_machine *machine);
 
+/* Ends the machine and tells the scheduler so: that it failed for this reason, or with "" that it left. */
+void fl_client_leave(fl_machine *machine, const char *failure);
+
+/* Of a machine that ended well: whether the finished model could not be fetched. */
+bool fl_client_missed_model(const fl_machine *machine);
+
 /* Whether it has no assignment and no task, so that a virtual trainer can be freed. */
 bool fl_client_is_idle(const fl_machine *machine);
 
