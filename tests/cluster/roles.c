@@ -172,8 +172,11 @@ void roles_start(node *self) {
     fl_error error;
     if (self->peer.kind == FL_SCHEDULER) {
         home->results.has_model = home->model != NULL;
-        fl_scheduler_settings settings = {&home->job,    incarnation,    FL_BLOCK_VALUES,
-                                          home->journal, &home->results, NULL};
+        fl_scheduler_settings settings = {.job = &home->job,
+                                          .incarnation = incarnation,
+                                          .chunk_values = FL_BLOCK_VALUES,
+                                          .journal = home->journal,
+                                          .results = &home->results};
         require(fl_scheduler_new(&settings, &self->machine, &error), &error);
     } else if (self->peer.kind == FL_SERVER) {
         fl_server_settings settings = {.job = &home->job,

@@ -186,8 +186,12 @@ static fl_status create_scheduler(simulation *sim, int workers, fl_error *error)
     FL_TRY(fl_job_dir_open(&sim->dir, job, state.text, sim->incarnation, error));
     /* Two more than the workers, so that one is always ready to start while another uploads. */
     sim->population = (fl_virtual_trainers){describe_trainer, sim, (size_t)workers + 2};
-    fl_scheduler_settings settings = {
-        job, sim->incarnation, FL_CHUNK_VALUES, sim->dir.journal, &sim->dir.results, &sim->population};
+    fl_scheduler_settings settings = {.job = job,
+                                      .incarnation = sim->incarnation,
+                                      .chunk_values = FL_CHUNK_VALUES,
+                                      .journal = sim->dir.journal,
+                                      .results = &sim->dir.results,
+                                      .virtual_trainers = &sim->population};
     return fl_scheduler_new(&settings, &sim->scheduler, error);
 }
 
