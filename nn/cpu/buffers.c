@@ -6,10 +6,11 @@
 
 /* Time runs in steps: the input, each operation forward, the loss, and each operation backward. */
 typedef struct {
-    float **buffer;
+    float **buffer; /* NULL if nothing is wanted */
     int64_t size;
     size_t first, last;
-    size_t host; /* the request whose buffer it uses */
+    size_t host; /* the request whose room it uses */
+    float *room;
 } request;
 
 static size_t forward_step(size_t operation) {
@@ -72,7 +73,7 @@ static int compare_sizes(const void *one, const void *other) {
     return (a->first > b->first) - (a->first < b->first);
 }
 
-/* Whether the request overlaps with no earlier one that uses the host's buffer. */
+/* Whether the request overlaps with no earlier one that uses the host's room. */
 static bool fits(const request *requests, size_t index, size_t host) {
     for (const request *other = requests + host; other < requests + index; other++)
         if (other->host == host && other->first <= requests[index].last &&
@@ -101,8 +102,10 @@ void fl_engine_reserve_activations(fl_engine *engine) {
         while (host < i && !(requests[host].host == host && fits(requests, i, host)))
             host++;
         requests[i].host = host;
-        if (requests[i].buffer)
-            *requests[i].buffer =
-                host < i ? *requests[host].buffer : fl_memory_floats(&engine->memory, requests[i].size);
+        if (!requests[i].buffer)
+            continue;
+        if (host == i)
+            requests[i].room = fl_memory_floats(&engine->memory, requests[i].size);
+        *requests[i].buffer = requests[host].room;
     }
 }

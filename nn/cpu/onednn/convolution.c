@@ -80,7 +80,8 @@ static void backward_part(void *context, fl_part part) {
     const fl_operation *operation = context;
     const worker *self = (const worker *)operation->state + part.index;
     memset(self->gradient, 0, fl_float_bytes(operation->weight->size + operation->bias->size));
-    run_pass(operation, part, FL_PASS_TO_WEIGHTS);
+    if (operation->weight->trains || operation->bias->trains)
+        run_pass(operation, part, FL_PASS_TO_WEIGHTS);
     if (operation->input->gradient)
         run_pass(operation, part, FL_PASS_TO_INPUT);
 }

@@ -6,7 +6,7 @@ trial scenery_detector(uint64_t seed) {
     const fl_model_option options[] = {
         {"short_side", SCENERY_SIDE},
         {"long_side", SCENERY_SIDE},
-        {"channels", 32},
+        {"channels", 8},
         {"anchor_size", 12},
         {"anchor_scales", (double)(1 + seed % 2)},
         {"anchor_samples", seed % 3 ? 40 : 2},

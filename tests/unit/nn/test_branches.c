@@ -150,6 +150,18 @@ TEST(fast_paths_match_the_reference_on_random_branched_graphs) {
     }
 }
 
+/* No ReLU or pool may hide it, or a ruined model would look sound. Every window grid starts at this pixel. */
+TEST(a_nan_reaches_the_loss) {
+    for (uint64_t i = 0; i < 8 * TRIAL_PATHS; i++) {
+        trial subject = random_trial(i / TRIAL_PATHS);
+        subject.inputs[0] = NAN;
+        fl_network *network = trial_network(&subject, trial_paths[i % TRIAL_PATHS], 1, NULL);
+        assert_true(!network || isnan(trial_loss(&subject, network, 1)));
+        fl_network_free(network);
+        trial_free(&subject);
+    }
+}
+
 static bool differs(const float *one, const float *other, const fl_tensor *tensor) {
     return memcmp(one + tensor->offset, other + tensor->offset, (size_t)tensor->size * sizeof(float)) != 0;
 }
@@ -222,6 +234,7 @@ TEST(frozen_tensors_never_change_and_the_others_train_as_before) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fast_paths_match_the_reference_on_random_branched_graphs),
+        cmocka_unit_test(a_nan_reaches_the_loss),
         cmocka_unit_test(frozen_tensors_never_change_and_the_others_train_as_before),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
