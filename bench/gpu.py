@@ -149,7 +149,7 @@ def fastest_way(ways: dict[str, Callable[[], Step]], timing: Timing, on_gpu: boo
 
 def measure(workload: Workload, tf32: bool, options: argparse.Namespace) -> list[str]:
     on_gpu = options.device != "cpu"
-    timing = Timing(options.turns, options.seconds, wait=torch.cuda.synchronize if on_gpu else lambda: None)
+    timing = Timing(options.turns, options.seconds, wait=torch.cuda.synchronize if on_gpu else None)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
     command = [*workload.command, "--device", options.device] + ["--tf32"] * tf32
     with ExitStack() as stack:

@@ -16,7 +16,7 @@ class Timing:
     turns: int
     seconds: float
     cpu_time: bool = False
-    wait: Callable[[], None] = lambda: None  # for the peer's device to finish
+    wait: Callable[[], None] | None = None  # for the peer's device to finish
 
 
 class Answer(NamedTuple):
@@ -49,7 +49,8 @@ def their_turn(step: Step, timing: Timing) -> float:
     predictions = step()
     while clock() - start < timing.seconds:
         predictions += step()
-    timing.wait()
+    if timing.wait:
+        timing.wait()
     return predictions / (clock() - start)
 
 
