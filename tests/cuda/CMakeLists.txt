@@ -17,6 +17,13 @@ add_library(fl_cuda_on_host STATIC ${FLURRY_CUDA_SOURCES} ${FLURRY_CUDA_KERNELS}
 set_source_files_properties(${FLURRY_CUDA_KERNELS} PROPERTIES LANGUAGE C COMPILE_OPTIONS "-xc;-O2")
 target_link_libraries(fl_cuda_on_host PUBLIC fl_double fl_nn)
 
+# A block's shared memory is on the stack, and must not begin with what the last block left there.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-ftrivial-auto-var-init=pattern FLURRY_CAN_FILL_STACK)
+if(FLURRY_CAN_FILL_STACK)
+  target_compile_options(fl_cuda_on_host PRIVATE -ftrivial-auto-var-init=pattern)
+endif()
+
 # double_plugin(NAME [source...]): builds NAME/lib/flurry/libflurry_cuda.so. The sources replace the back end's.
 function(double_plugin name)
   add_library(double_${name} MODULE ${ARGN} entry.c)

@@ -62,7 +62,8 @@ TEST(a_convolution_and_its_gradients_are_pytorchs) {
                             out = tensor(CUDNN_TENSOR_NHWC, 2, 2, 2, 2);
     cudnnFilterDescriptor_t filter;
     cudnnConvolutionDescriptor_t window;
-    assert_done(cudnnCreateFilterDescriptor(&filter) || cudnnCreateConvolutionDescriptor(&window));
+    assert_done(cudnnCreateFilterDescriptor(&filter));
+    assert_done(cudnnCreateConvolutionDescriptor(&window));
     assert_done(cudnnSetFilter4dDescriptor(filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, 2, 2, 2, 3));
     assert_done(
         cudnnSetConvolution2dDescriptor(window, 1, 1, 2, 1, 1, 1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
@@ -98,7 +99,8 @@ TEST(a_convolution_and_its_gradients_are_pytorchs) {
     assert_dies("mode == CUDNN_CROSS_CORRELATION",
                 cudnnConvolutionForward(dnn, &one, in, x, filter, w, window, CUDNN_CONVOLUTION_FWD_ALGO_GEMM,
                                         space, 4096, &zero, out, y));
-    assert_done(cudnnDestroyFilterDescriptor(filter) || cudnnDestroyConvolutionDescriptor(window));
+    assert_done(cudnnDestroyFilterDescriptor(filter));
+    assert_done(cudnnDestroyConvolutionDescriptor(window));
 }
 
 TEST(in_pooling_padding_never_wins_and_the_first_of_equals_does) {
@@ -158,7 +160,8 @@ static void make_gru(void) {
     assert_done(cudnnSetRNNDescriptor_v8(
         gru.network, CUDNN_RNN_ALGO_STANDARD, CUDNN_GRU, CUDNN_RNN_DOUBLE_BIAS, CUDNN_UNIDIRECTIONAL,
         CUDNN_LINEAR_INPUT, CUDNN_DATA_FLOAT, CUDNN_DATA_FLOAT, CUDNN_FMA_MATH, 3, 2, 2, 1, NULL, 0));
-    assert_done(cudnnCreateRNNDataDescriptor(&gru.in) || cudnnCreateRNNDataDescriptor(&gru.out));
+    assert_done(cudnnCreateRNNDataDescriptor(&gru.in));
+    assert_done(cudnnCreateRNNDataDescriptor(&gru.out));
     for (int in = 0; in < 2; in++)
         assert_done(cudnnSetRNNDataDescriptor(in ? gru.in : gru.out, CUDNN_DATA_FLOAT,
                                               CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED, 3, 2, 2 + in,
@@ -222,7 +225,8 @@ TEST(the_gru_is_pytorchs_and_keeps_the_order_of_its_calls) {
     assert_dies("the lengths on the device are not",
                 gru_forward(CUDNN_FWD_MODE_INFERENCE, on_device(NULL, 2)));
     assert_dies("the reserve has", gru.reserve_bytes--, gru_forward(CUDNN_FWD_MODE_TRAINING, NULL));
-    assert_done(cudnnDestroyRNNDataDescriptor(gru.in) || cudnnDestroyRNNDataDescriptor(gru.out));
+    assert_done(cudnnDestroyRNNDataDescriptor(gru.in));
+    assert_done(cudnnDestroyRNNDataDescriptor(gru.out));
     assert_done(cudnnDestroyRNNDescriptor(gru.network));
 }
 

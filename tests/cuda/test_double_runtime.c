@@ -129,10 +129,11 @@ static int sound_runs(ordering order, bool as_graph) {
         if (as_graph) {
             cudaGraph_t graph;
             cudaGraphExec_t replay;
-            assert_done(cudaStreamEndCapture(stream, &graph) ||
-                        cudaGraphInstantiateWithFlags(&replay, graph, 0));
-            assert_done(cudaGraphLaunch(replay, stream) || cudaGraphExecDestroy(replay) ||
-                        cudaGraphDestroy(graph));
+            assert_done(cudaStreamEndCapture(stream, &graph));
+            assert_done(cudaGraphInstantiateWithFlags(&replay, graph, 0));
+            assert_done(cudaGraphLaunch(replay, stream));
+            assert_done(cudaGraphExecDestroy(replay));
+            assert_done(cudaGraphDestroy(graph));
         }
         assert_done(cudaStreamSynchronize(stream));
         sound += *seen == 1;
@@ -157,7 +158,8 @@ TEST(a_graph_keeps_its_arguments_and_reads_pinned_memory_anew) {
     copy(stream, value, source, cudaMemcpyHostToDevice);
     add_to(stream, value, 10);
     assert_done(cudaStreamEndCapture(stream, &graph));
-    assert_done(cudaGraphInstantiateWithFlags(&replay, graph, 0) || cudaGraphDestroy(graph));
+    assert_done(cudaGraphInstantiateWithFlags(&replay, graph, 0));
+    assert_done(cudaGraphDestroy(graph));
     assert_holds(value, VALUES(0));
     for (int i = 1; i <= 2; i++) {
         *source = (float)i;
@@ -187,7 +189,9 @@ TEST(a_capture_refuses_what_would_spoil_it) {
     assert_done(cudaStreamEndCapture(stream, &graph));
     assert_dies("last recorded in a capture", cudaEventSynchronize(event));
     assert_dies("a capture that is over", cudaStreamWaitEvent(side, event, 0));
-    assert_done(cudaGraphDestroy(graph) || cudaEventDestroy(event) || cudaStreamDestroy(side));
+    assert_done(cudaGraphDestroy(graph));
+    assert_done(cudaEventDestroy(event));
+    assert_done(cudaStreamDestroy(side));
 }
 
 TEST(every_thread_of_a_kernel_runs_once_and_out_of_order) {
@@ -218,7 +222,8 @@ static void *ask_device(void *device) {
 TEST(each_thread_has_its_own_device_among_the_visible_ones) {
     int count = 0, others = -1;
     struct cudaDeviceProp properties;
-    assert_done(cudaGetDeviceCount(&count) || cudaGetDeviceProperties(&properties, 0));
+    assert_done(cudaGetDeviceCount(&count));
+    assert_done(cudaGetDeviceProperties(&properties, 0));
     assert_int_equal(count, 2);
     assert_string_equal(properties.name, "Host double 2");
     assert_int_equal(cudaSetDevice(2), cudaErrorInvalidDevice);
@@ -228,7 +233,8 @@ TEST(each_thread_has_its_own_device_among_the_visible_ones) {
     float *value = on_device(NULL, 1);
     pthread_t thread;
     assert_done(cudaSetDevice(1));
-    assert_done(pthread_create(&thread, NULL, ask_device, &others) || pthread_join(thread, NULL));
+    assert_done(pthread_create(&thread, NULL, ask_device, &others));
+    assert_done(pthread_join(thread, NULL));
     assert_int_equal(others, 0);
     assert_dies("is another device's memory", add_to(stream, value, 1));
     assert_dies("the stream is device 2's, but this thread has set 0", cudaStreamSynchronize(stream));
