@@ -22,7 +22,14 @@ from turns import Timing, our_side, their_turn
 LABELS = ["Platelets", "RBC", "WBC"]
 PICTURES = 16
 MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
-SMALL = {"short_side": 192, "long_side": 256, "region_samples": 64, "candidates": 300, "proposals": 300}
+SMALL = {  # as in the ready-made recipe
+    "short_side": 192,
+    "long_side": 320,
+    "anchor_size": 16,
+    "candidates": 300,
+    "proposals": 300,
+    "region_samples": 64,
+}
 CASES = {
     "tiny": Case("faster_rcnn_tiny", len(LABELS), 1, 0.005),
     "r18-small": Case("faster_rcnn_r18_fpn", len(LABELS), 1, 0.001, SMALL),

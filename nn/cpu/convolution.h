@@ -43,7 +43,6 @@ typedef struct {
     const float *scale, *shift; /* by channel */
     const float *residual;      /* shaped like the result, and added to it. May be the result's own buffer */
     bool relu;                  /* keeps NaN */
-    const float *gate;          /* shaped like the result, which is zeroed where this is at most zero */
 } fl_epilogue;
 
 typedef struct {

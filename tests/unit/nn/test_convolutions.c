@@ -137,14 +137,13 @@ static void check_call(trial *subject, call what) {
 }
 
 static void check_pass(trial *subject, call what, int64_t pixels, int64_t channels) {
-    const int64_t pitch = fl_round_up(channels, FL_LINE), options = draw(&subject->random, 0, 63);
+    const int64_t pitch = fl_round_up(channels, FL_LINE), options = draw(&subject->random, 0, 31);
     what.size = pixels * pitch;
     what.epilogue =
         (fl_epilogue){options & 1 ? new_pixels(subject, 1, channels, pitch) : NULL,
                       options & 2 ? new_pixels(subject, 1, channels, pitch) : NULL,
-                      options & 4 ? new_pixels(subject, pixels, channels, pitch) : NULL, options & 8,
-                      options & 16 ? new_pixels(subject, pixels, channels, pitch) : NULL};
-    what.before = options & 32 ? new_pixels(subject, pixels, channels, pitch) : NULL;
+                      options & 4 ? new_pixels(subject, pixels, channels, pitch) : NULL, options & 8};
+    what.before = options & 16 ? new_pixels(subject, pixels, channels, pitch) : NULL;
     check_call(subject, what);
 }
 

@@ -99,8 +99,6 @@ static void prefetch_strip(const phase *work, const fl_slab_product *strip, int6
             __builtin_prefetch(work->pass->result + at, 1);
             if (epilogue->residual)
                 __builtin_prefetch(epilogue->residual + at);
-            if (epilogue->gate)
-                __builtin_prefetch(epilogue->gate + at);
         }
     }
 }
@@ -148,7 +146,7 @@ static void run_block(phase *work, fl_range rows, fl_range columns) {
 static void finish_zeros(const phase *work, int64_t count, fl_range columns) {
     const fl_epilogue epilogue = work->pass->epilogue;
     float *result = work->pass->result;
-    if (epilogue.residual == result && !epilogue.shift && !epilogue.relu && !epilogue.gate)
+    if (epilogue.residual == result && !epilogue.shift && !epilogue.relu)
         return;
     for (int64_t r = 0; r < count; r++)
         for (int64_t column = columns.begin; column < columns.end; column += FL_LANES)

@@ -133,8 +133,6 @@ FL_INLINE void fl_finish(const fl_epilogue *epilogue, fl_vector sums, int64_t ch
         sums += fl_load(epilogue->residual + at);
     if (epilogue->relu)
         sums = fl_max(fl_splat(0), sums);
-    if (epilogue->gate)
-        sums = fl_gate(fl_load(epilogue->gate + at), sums);
     fl_store(result + at, sums);
 }
 

@@ -42,7 +42,7 @@ static float finish(const fl_epilogue *epilogue, double sum, int64_t channel, in
     sum *= epilogue->scale ? epilogue->scale[channel] : 1;
     sum += epilogue->shift ? epilogue->shift[channel] : 0;
     sum += epilogue->residual ? epilogue->residual[at] : 0;
-    return (epilogue->relu && sum < 0) || (epilogue->gate && epilogue->gate[at] <= 0) ? 0 : (float)sum;
+    return epilogue->relu && sum < 0 ? 0 : (float)sum;
 }
 
 static int64_t scratch_size(const fl_convolution *convolution) {

@@ -166,7 +166,6 @@ static void run_panel(const fl_pass_part *pass, block *work, const fl_pictures *
             const int64_t first = column + slab * FL_LINE;
             prefetch_tile(work, i + TILES_AHEAD, pass->result, size, first);
             prefetch_tile(work, i + TILES_AHEAD, pass->epilogue.residual, size, first);
-            prefetch_tile(work, i + TILES_AHEAD, pass->epilogue.gate, size, first);
             fl_points_to_tile(work->results + slab * product.c_slab_step + i * FL_LINE, work->result_step,
                               pass, size, work->corners[i], first);
         }
