@@ -134,6 +134,9 @@ static fl_status read_anchors(fl_engine *opaque, fl_anchor_outputs *outputs, fl_
 static fl_status forward_regions(fl_engine *opaque, const fl_batch_pass *pass, fl_error *error) {
     fl_cuda_engine *engine = enter(opaque);
     stage(engine, pass, engine->second_stage, engine->operation_count);
+    for (size_t i = 0; pass->purpose == FL_TO_TRAIN && i < engine->second_stage; i++)
+        if (engine->operations[i].type->stage_targets)
+            engine->operations[i].type->stage_targets(&engine->operations[i]);
     if (pass->purpose != FL_TO_TRAIN)
         run(engine);
     return leave(engine, error);

@@ -18,8 +18,11 @@ fl_cuda_sink fl_cuda_tensor_sink(fl_cuda_engine *engine, size_t tensor) {
 
 float *fl_cuda_gradient_to_add_to(fl_cuda_engine *engine, size_t node) {
     const fl_cuda_sink sink = fl_cuda_gradient_sink(engine, node);
+    const fl_cuda_cells *cells = engine->values[node].cells;
+    const fl_extent extent = engine->extents[node];
     if (sink.values && !sink.adds)
-        fl_cuda_zero(engine->main, sink.values, fl_cuda_floats(fl_extent_size(engine->extents[node])));
+        fl_cuda_zero(engine->main, sink.values,
+                     fl_cuda_floats(cells ? cells->count * extent.shape.channels : fl_extent_size(extent)));
     return sink.values;
 }
 

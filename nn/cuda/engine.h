@@ -20,6 +20,8 @@ typedef struct {
     void (*plan)(fl_cuda_operation *operation);
     /* Does the host's work for a pass, and fills the post. Operations are staged from last to first. */
     void (*stage)(fl_cuda_operation *operation);
+    /* The same in a detector's first stage, once a training pass has its targets. */
+    void (*stage_targets)(fl_cuda_operation *operation);
     /* These only enqueue, so that they can be recorded. `backward` may spoil its output's gradient. */
     void (*forward)(fl_cuda_operation *operation);
     void (*backward)(fl_cuda_operation *operation);
@@ -47,8 +49,15 @@ struct fl_cuda_operation {
     void *state;
 };
 
+/* The cells of one level, counted across pictures, that have a sampled anchor in this pass. */
 typedef struct {
-    float *values, *gradient; /* the latter is NULL if it is not needed */
+    int32_t *list, count; /* in rising order */
+    const int32_t *on_device;
+} fl_cuda_cells;
+
+typedef struct {
+    const fl_cuda_cells *cells; /* if the gradient has rows for these alone, or else NULL */
+    float *values, *gradient;   /* the latter is NULL if it is not needed */
     bool needs_gradient;
     bool has_gradient; /* a reader has written it in this backward pass */
 } fl_cuda_value;
@@ -72,6 +81,7 @@ struct fl_cuda_engine {
     size_t operation_count, second_stage; /* a detector's begins with its anchor scores */
     fl_cuda_value *values;                /* by node */
     bool *tensor_has_gradient;
+    fl_cuda_cells cells[FL_MAX_LEVELS];
 
     const fl_batch_pass *pass;
     const fl_extent *extents; /* the pass's; while planning, the largest */

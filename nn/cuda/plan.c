@@ -6,11 +6,12 @@
 
 /* A node takes the first that matches. */
 static const fl_cuda_operation_type *const types[] = {
-    &fl_cuda_input_operation,       &fl_cuda_pooled_operation,        &fl_cuda_linear_operation,
-    &fl_cuda_convolution_operation, &fl_cuda_tail_operation,          &fl_cuda_norm_operation,
-    &fl_cuda_max_pool_operation,    &fl_cuda_dropout_operation,       &fl_cuda_embedding_operation,
-    &fl_cuda_gru_operation,         &fl_cuda_scores_operation,        &fl_cuda_anchor_scores_operation,
-    &fl_cuda_roi_align_operation,   &fl_cuda_region_scores_operation,
+    &fl_cuda_input_operation,         &fl_cuda_stem_operation,          &fl_cuda_pooled_operation,
+    &fl_cuda_linear_operation,        &fl_cuda_convolution_operation,   &fl_cuda_tail_operation,
+    &fl_cuda_norm_operation,          &fl_cuda_max_pool_operation,      &fl_cuda_dropout_operation,
+    &fl_cuda_embedding_operation,     &fl_cuda_small_gru_operation,     &fl_cuda_gru_operation,
+    &fl_cuda_scores_operation,        &fl_cuda_anchor_scores_operation, &fl_cuda_roi_align_operation,
+    &fl_cuda_region_scores_operation,
 };
 
 static size_t moment_back(const fl_cuda_operation *operation) {
@@ -95,8 +96,6 @@ static bool add_operation(fl_cuda_engine *engine, const fl_cuda_operation_type *
         type->is_loss ? engine->settings.trains : fl_cuda_output(operation)->needs_gradient;
     if (node->layer.kind == FL_LAYER_ANCHOR_SCORES)
         engine->second_stage = engine->operation_count;
-    if (type->state_size)
-        operation->state = fl_cuda_memory_host(&engine->memory, 1, type->state_size);
     engine->operation_count++;
     return true;
 }
@@ -114,6 +113,9 @@ static void match_operations(fl_cuda_engine *engine) {
     }
     if (graph->sample_kind == FL_SAMPLE_IMAGE)
         add_operation(engine, &fl_cuda_classes_operation, graph->count - 1);
+    for (size_t i = engine->second_stage; i-- > 0;)
+        if (fl_cuda_sampled_operation.match(&engine->operations[i]))
+            engine->operations[i].type = &fl_cuda_sampled_operation;
 }
 
 static bool reads(const fl_cuda_operation *operation, size_t node) {
@@ -143,13 +145,19 @@ static void ask_for_output(fl_cuda_operation *maker) {
     const size_t bytes = fl_cuda_floats(fl_extent_size(engine->extents[maker->last]));
     ask(engine, &output->values, bytes, values);
     if (output->needs_gradient)
-        ask(engine, &output->gradient, bytes, gradient);
+        ask(engine, &output->gradient,
+            output->cells ? fl_cuda_floats(engine->settings.max_anchors * maker->node->shape.channels)
+                          : bytes,
+            gradient);
 }
 
 static void plan_operations(fl_cuda_engine *engine) {
-    for (size_t i = 0; i < engine->operation_count && !engine->fault.failed; i++)
-        if (engine->operations[i].type->plan)
-            engine->operations[i].type->plan(&engine->operations[i]);
+    for (size_t i = 0; i < engine->operation_count; i++) {
+        fl_cuda_operation *operation = &engine->operations[i];
+        operation->state = fl_cuda_memory_host(&engine->memory, 1, FL_MAX(operation->type->state_size, 1));
+        if (operation->state && operation->type->plan)
+            operation->type->plan(operation);
+    }
     for (size_t i = 0; i < engine->operation_count; i++)
         if (!engine->operations[i].type->is_loss)
             ask_for_output(&engine->operations[i]);

@@ -1,14 +1,12 @@
 #include "nn/cuda/planes.h"
 
-enum { ALIGNMENT = 64 }; /* in values */
-
 static void place_tensors(fl_cuda_planes *planes, const fl_graph *graph, const fl_node *node) {
     const fl_layer_kind kind = node->layer.kind;
     for (size_t i = node->first_tensor; i < node->first_tensor + node->tensor_count; i++) {
         const fl_tensor *tensor = &graph->layout.tensors[i];
         const bool is_first = i == node->first_tensor;
         if (is_first || kind != FL_LAYER_GRU) /* cuDNN takes a GRU's tensors as one block */
-            planes->size = fl_divide_up(planes->size, ALIGNMENT) * ALIGNMENT;
+            planes->size = fl_cuda_aligned(planes->size);
         planes->placements[i] = (fl_placement){tensor->offset, planes->size, 1, 1};
         planes->size += tensor->size;
         if (!is_first || (kind != FL_LAYER_CONVOLUTION && kind != FL_LAYER_LINEAR))
@@ -29,7 +27,7 @@ void fl_cuda_planes_plan(fl_cuda_planes *planes, const fl_graph *graph, const fl
     for (size_t i = 0; i < graph->count; i++)
         if (!graph->nodes[i].layer.borrows)
             place_tensors(planes, graph, &graph->nodes[i]);
-    planes->size = fl_divide_up(planes->size, ALIGNMENT) * ALIGNMENT;
+    planes->size = fl_cuda_aligned(planes->size);
     fl_cuda_memory_ask(memory, &planes->device_placements, graph->layout.count * sizeof(fl_placement),
                        FL_FOR_EVER);
     for (int plane = 0; plane <= planes->moments; plane++)

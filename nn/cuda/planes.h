@@ -32,6 +32,11 @@ typedef struct {
     const fl_update *update; /* on the device */
 } fl_cuda_planes;
 
+/* The first offset from this one on at which a tensor may begin. */
+static inline int64_t fl_cuda_aligned(int64_t offset) {
+    return fl_divide_up(offset, 64) * 64;
+}
+
 /* Planning: first the layout, then any tables, and then the updates of an engine that trains. */
 void fl_cuda_planes_plan(fl_cuda_planes *planes, const fl_graph *graph, const fl_engine_settings *settings,
                          fl_cuda_memory *memory);

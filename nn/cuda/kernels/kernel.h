@@ -35,6 +35,7 @@ typedef struct {
 #define FL_DEVICE static __device__ __forceinline__
 #define FL_SHARED __shared__
 #define FL_UNROLL _Pragma("unroll")
+#define FL_UNROLL_BY_8 _Pragma("unroll 8")
 #define FL_BARRIER() __syncthreads()
 #define FL_EACH_THREAD(thread) for (int thread = threadIdx.x, once = 1; once; once = 0, __syncthreads())
 
@@ -55,6 +56,7 @@ typedef struct {
 #define FL_DEVICE static inline
 #define FL_SHARED
 #define FL_UNROLL
+#define FL_UNROLL_BY_8
 #define FL_BARRIER() ((void)0)
 #define FL_EACH_THREAD(thread)                                                                               \
     for (int turn = 0, (thread) = block.order; turn < FL_THREADS; turn++, (thread) = turn ^ block.order)

@@ -125,10 +125,13 @@ FL_KERNEL(fl_cuda_anchor_loss, count) {
         const float loss = (against > 0 ? against : 0) + log1pf(expf(-fabsf(against)));
         a->tallies[i].losses[FL_LOSS_OBJECTNESS] += a->weight * loss;
         if (a->objectness_gradients[level])
-            a->objectness_gradients[level][at] += scale * sign / (1 + expf(-against));
+            a->objectness_gradients[level][a->has_few_objectness[level] ? a->places[i] : at] +=
+                scale * sign / (1 + expf(-against));
         if (!sample->is_object)
             continue;
-        float *gradient = a->delta_gradients[level] ? a->delta_gradients[level] + at * FL_BOX_DELTAS : NULL;
+        const int place = a->has_few_deltas[level] ? a->places[i] : at;
+        float *gradient =
+            a->delta_gradients[level] ? a->delta_gradients[level] + place * FL_BOX_DELTAS : NULL;
         a->tallies[i].losses[FL_LOSS_PROPOSAL_BOX] +=
             a->weight * judge_box(a->deltas[level] + at * FL_BOX_DELTAS, sample->deltas, scale, gradient);
     }

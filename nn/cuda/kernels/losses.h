@@ -38,11 +38,13 @@ FL_DECLARE_KERNEL(fl_cuda_softmax_loss);
 /* A thread for each sampled anchor. It adds to the gradients, any of which may be NULL. */
 typedef struct {
     const fl_anchor_sample *samples;
+    const int32_t *places; /* by sample: where it is in a gradient that has only the sampled cells */
     const float *objectness[FL_MAX_LEVELS], *deltas[FL_MAX_LEVELS];
     float *objectness_gradients[FL_MAX_LEVELS], *delta_gradients[FL_MAX_LEVELS];
     fl_tally *tallies;
     uint32_t count;
-    int32_t anchors[FL_MAX_LEVELS]; /* in a picture */
+    int32_t anchors[FL_MAX_LEVELS];                                        /* in a picture */
+    bool has_few_objectness[FL_MAX_LEVELS], has_few_deltas[FL_MAX_LEVELS]; /* the gradient is such a one */
     double weight;
 } fl_cuda_anchor_loss_arguments;
 FL_DECLARE_KERNEL(fl_cuda_anchor_loss);

@@ -1,6 +1,6 @@
 #include "nn/cuda/operations/tail.h"
 
-static void ask_scratch(fl_cuda_operation *operation, fl_cudnn_direction direction) {
+void fl_cuda_ask_convolution_scratch(fl_cuda_operation *operation, fl_cudnn_direction direction) {
     fl_cuda_engine *engine = operation->engine;
     const fl_cudnn_slide slide = fl_cuda_slide(operation);
     fl_cuda_ask_scratch(engine, fl_cudnn_convolution_scratch(engine->cudnn, engine->main, direction, &slide));
@@ -8,11 +8,11 @@ static void ask_scratch(fl_cuda_operation *operation, fl_cudnn_direction directi
 
 void fl_cuda_convolution_plan(fl_cuda_operation *operation) {
     operation->keeps_inputs = fl_cuda_learns(operation->engine, operation->node->first_tensor);
-    ask_scratch(operation, FL_TO_OUTPUT);
+    fl_cuda_ask_convolution_scratch(operation, FL_TO_OUTPUT);
     if (operation->keeps_inputs)
-        ask_scratch(operation, FL_TO_WEIGHTS);
+        fl_cuda_ask_convolution_scratch(operation, FL_TO_WEIGHTS);
     if (fl_cuda_input(operation)->needs_gradient)
-        ask_scratch(operation, FL_TO_INPUT);
+        fl_cuda_ask_convolution_scratch(operation, FL_TO_INPUT);
 }
 
 void fl_cuda_convolve(fl_cuda_operation *operation, float *output) {

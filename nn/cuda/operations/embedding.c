@@ -5,22 +5,10 @@
 
 typedef struct {
     fl_cuda_table *table; /* NULL where a full softmax shares the weight, and so gives every row a gradient */
-    int32_t *first_rows;  /* by item: working memory that is -1 between passes */
+    int32_t *first_rows;  /* by item: working memory for fl_cuda_link_rows */
     const int32_t *items;
     const fl_link *links;
 } embedding_state;
-
-void fl_cuda_gather_rows(fl_cuda_lane *lane, const float *from, const int32_t *rows, int64_t count,
-                         int64_t width, fl_cuda_sink to) {
-    const fl_cuda_gather_arguments gather = {.from = from,
-                                             .rows = rows,
-                                             .to = to.values,
-                                             .count = (uint32_t)(count * width),
-                                             .width = (uint32_t)width,
-                                             .adds = to.adds};
-    if (to.values)
-        fl_cuda_launch(lane, &fl_cuda_gather, fl_blocks_for(gather.count), &gather);
-}
 
 static bool match(fl_cuda_operation *operation) {
     return operation->node->layer.kind == FL_LAYER_EMBEDDING;
@@ -47,21 +35,12 @@ static void plan(fl_cuda_operation *operation) {
 
 /* Tied scores have been staged already, so a row that is in use has a gradient to add to. */
 static void link_rows(const embedding_state *state, const fl_sessions *sessions, fl_link *links) {
-    for (int32_t row = (int32_t)sessions->rows; row-- > 0;) {
-        const int32_t item = sessions->items[row];
-        links[row] = (fl_link){.next = item == FL_UNKNOWN_ITEM ? -1 : state->first_rows[item]};
-        if (item != FL_UNKNOWN_ITEM)
-            state->first_rows[item] = row;
-    }
-    for (int32_t row = 0; row < sessions->rows; row++) {
-        const int32_t item = sessions->items[row];
-        if (item == FL_UNKNOWN_ITEM || state->first_rows[item] != row)
+    fl_cuda_link_rows(sessions->items, (int32_t)sessions->rows, state->first_rows, links);
+    for (int32_t row = 0; state->table && row < sessions->rows; row++) {
+        if (!links[row].is_first)
             continue;
-        state->first_rows[item] = -1;
-        links[row].is_first = true;
-        links[row].adds = !state->table || state->table->places[item] >= 0;
-        if (state->table)
-            fl_cuda_table_use(state->table, item);
+        links[row].adds = state->table->places[sessions->items[row]] >= 0;
+        fl_cuda_table_use(state->table, sessions->items[row]);
     }
 }
 

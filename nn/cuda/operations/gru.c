@@ -96,8 +96,9 @@ static void check_layout(fl_cuda_operation *operation) {
     const gru_state *state = operation->state;
     const size_t first = operation->node->first_tensor;
     const fl_tensor *tensors = &engine->graph->layout.tensors[first];
-    bool agrees =
-        state->weight_bytes == fl_cuda_floats(tensors[0].size + tensors[1].size + 2 * tensors[2].size);
+    const size_t bytes = fl_cuda_floats(tensors[0].size + tensors[1].size + 2 * tensors[2].size);
+    bool agrees = state->weight_bytes >= bytes &&
+                  state->weight_bytes <= fl_cuda_floats(fl_cuda_aligned((int64_t)(bytes / sizeof(float))));
     for (int id = 0; id < FL_GRU_SOURCES * FL_GATES; id++) {
         const size_t source = (size_t)id / FL_GATES, bias = FL_GRU_SOURCES + source;
         void *matrix = NULL, *vector = NULL;

@@ -2,10 +2,7 @@
 #include "nn/cuda/operations/tail.h"
 
 static bool match(fl_cuda_operation *operation) {
-    const fl_layer *layer = &operation->node->layer;
-    const fl_window window = layer->window;
-    const bool is_pointwise = window.kernel == 1 && window.stride == 1 && window.padding == 0;
-    if (layer->kind != FL_LAYER_LINEAR && !(layer->kind == FL_LAYER_CONVOLUTION && is_pointwise))
+    if (operation->node->layer.kind != FL_LAYER_LINEAR && !fl_cuda_is_pointwise(operation->node))
         return false;
     operation->keeps_inputs = fl_cuda_learns(operation->engine, operation->node->first_tensor);
     fl_cuda_tail_match(operation, true);

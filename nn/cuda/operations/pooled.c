@@ -7,7 +7,7 @@ typedef struct {
     uint8_t *winners;
 } pooled_state;
 
-static bool match(fl_cuda_operation *operation) {
+bool fl_cuda_match_pooled(fl_cuda_operation *operation) {
     if (operation->node->layer.kind != FL_LAYER_CONVOLUTION || !fl_cuda_follower(operation, FL_LAYER_RELU))
         return false;
     operation->last++;
@@ -64,7 +64,7 @@ static void backward(fl_cuda_operation *operation) {
     fl_cuda_convolve_back(operation, state->unpooled_gradient);
 }
 
-const fl_cuda_operation_type fl_cuda_pooled_operation = {.match = match,
+const fl_cuda_operation_type fl_cuda_pooled_operation = {.match = fl_cuda_match_pooled,
                                                          .plan = plan,
                                                          .forward = forward,
                                                          .backward = backward,
