@@ -22,22 +22,21 @@ enum {
     FL_RCNN_OPTION_COUNT
 };
 
-/* The first rows of a detector's options, given their defaults. */
-#define FL_RCNN_OPTIONS(short_side, long_side, anchor_size, anchor_scales, candidates, proposals,            \
-                        test_candidates, test_proposals, region_samples, pyramid, roi_side, hidden)          \
-    [FL_RCNN_SHORT_SIDE] = {"short_side", FL_RANGE_SIZE, short_side, 2048},                                  \
-    [FL_RCNN_LONG_SIDE] = {"long_side", FL_RANGE_SIZE, long_side, 2048},                                     \
-    [FL_RCNN_ANCHOR_SIZE] = {"anchor_size", FL_RANGE_SIZE, anchor_size, 1024},                               \
-    [FL_RCNN_ANCHOR_SCALES] = {"anchor_scales", FL_RANGE_SIZE, anchor_scales, FL_MAX_ANCHOR_SIZES},          \
+/* The first rows of a detector's options, with the tiny model's defaults or else torchvision's. */
+#define FL_RCNN_OPTIONS(tiny)                                                                                \
+    [FL_RCNN_SHORT_SIDE] = {"short_side", FL_RANGE_SIZE, (tiny) ? 240 : 800, 2048},                          \
+    [FL_RCNN_LONG_SIDE] = {"long_side", FL_RANGE_SIZE, (tiny) ? 320 : 1333, 2048},                           \
+    [FL_RCNN_ANCHOR_SIZE] = {"anchor_size", FL_RANGE_SIZE, (tiny) ? 24 : 32, 1024},                          \
+    [FL_RCNN_ANCHOR_SCALES] = {"anchor_scales", FL_RANGE_SIZE, (tiny) ? 2 : 1, FL_MAX_ANCHOR_SIZES},         \
     [FL_RCNN_ANCHOR_SAMPLES] = {"anchor_samples", FL_RANGE_SIZE, 256, FL_MAX_PROPOSALS},                     \
-    [FL_RCNN_CANDIDATES] = {"candidates", FL_RANGE_SIZE, candidates, FL_MAX_PROPOSALS},                      \
-    [FL_RCNN_PROPOSALS] = {"proposals", FL_RANGE_SIZE, proposals, FL_MAX_PROPOSALS},                         \
-    [FL_RCNN_TEST_CANDIDATES] = {"test_candidates", FL_RANGE_SIZE, test_candidates, FL_MAX_PROPOSALS},       \
-    [FL_RCNN_TEST_PROPOSALS] = {"test_proposals", FL_RANGE_SIZE, test_proposals, FL_MAX_PROPOSALS},          \
-    [FL_RCNN_REGION_SAMPLES] = {"region_samples", FL_RANGE_SIZE, region_samples, FL_MAX_PROPOSALS},          \
-    [FL_RCNN_PYRAMID] = {"pyramid", FL_RANGE_SIZE, pyramid, 1024},                                           \
-    [FL_RCNN_ROI_SIDE] = {"roi_side", FL_RANGE_SIZE, roi_side, 32},                                          \
-    [FL_RCNN_HIDDEN] = {"hidden", FL_RANGE_SIZE, hidden, 16384}
+    [FL_RCNN_CANDIDATES] = {"candidates", FL_RANGE_SIZE, (tiny) ? 300 : 2000, FL_MAX_PROPOSALS},             \
+    [FL_RCNN_PROPOSALS] = {"proposals", FL_RANGE_SIZE, (tiny) ? 200 : 2000, FL_MAX_PROPOSALS},               \
+    [FL_RCNN_TEST_CANDIDATES] = {"test_candidates", FL_RANGE_SIZE, (tiny) ? 300 : 1000, FL_MAX_PROPOSALS},   \
+    [FL_RCNN_TEST_PROPOSALS] = {"test_proposals", FL_RANGE_SIZE, (tiny) ? 100 : 1000, FL_MAX_PROPOSALS},     \
+    [FL_RCNN_REGION_SAMPLES] = {"region_samples", FL_RANGE_SIZE, (tiny) ? 64 : 512, FL_MAX_PROPOSALS},       \
+    [FL_RCNN_PYRAMID] = {"pyramid", FL_RANGE_SIZE, (tiny) ? 64 : 256, 1024},                                 \
+    [FL_RCNN_ROI_SIDE] = {"roi_side", FL_RANGE_SIZE, (tiny) ? 5 : 7, 32},                                    \
+    [FL_RCNN_HIDDEN] = {"hidden", FL_RANGE_SIZE, (tiny) ? 256 : 1024, 16384}
 
 /* The outputs of a body's stages, from the finest to the one of stride 32. */
 typedef struct {

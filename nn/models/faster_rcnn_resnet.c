@@ -96,9 +96,9 @@ static const fl_model_option from_scratch[] = {{"trainable_stages", STAGES}, {"f
 
 #define RESNET_DETECTOR                                                                                      \
     .sample_kind = FL_SAMPLE_SCENE,                                                                          \
-    .options = {FL_RCNN_OPTIONS(800, 1333, 32, 1, 2000, 2000, 1000, 1000, 512, 256, 7, 1024),                \
-                [TRAINABLE_STAGES] = {"trainable_stages", FL_RANGE_COUNT, 3, STAGES},                        \
-                [FROZEN_NORM] = {"frozen_norm", FL_RANGE_COUNT, 1, 1}},                                      \
+    .options =                                                                                               \
+        {FL_RCNN_OPTIONS(false), [TRAINABLE_STAGES] = {"trainable_stages", FL_RANGE_COUNT, 3, STAGES},       \
+         [FROZEN_NORM] = {"frozen_norm", FL_RANGE_COUNT, 1, 1}},                                             \
     .scratch_options = from_scratch, .scratch_option_count = FL_COUNT(from_scratch),                         \
     .detector = fl_rcnn_settings
 

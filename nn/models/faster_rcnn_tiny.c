@@ -34,10 +34,7 @@ static fl_status build(fl_graph *graph, const fl_model_value *values, int64_t cl
 const fl_model_type fl_faster_rcnn_tiny_model = {
     .name = "faster_rcnn_tiny",
     .sample_kind = FL_SAMPLE_SCENE,
-    .options =
-        {FL_RCNN_OPTIONS(240, 320, 24, 2, 300, 200, 300, 100, 64, 64, 5, 256), [CHANNELS] = {"channels",
-                                                                                             FL_RANGE_SIZE,
-                                                                                             16, 256}},
+    .options = {FL_RCNN_OPTIONS(true), [CHANNELS] = {"channels", FL_RANGE_SIZE, 16, 256}},
     .detector = fl_rcnn_settings,
     .build = build,
 };

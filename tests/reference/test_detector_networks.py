@@ -21,7 +21,7 @@ NARROW = SMALL | {"pyramid": 24, "hidden": 40}
 
 
 def pair(name, options):
-    """Ours, and a twin with no weight at a special value, and outputs that are neither flat nor saturated."""
+    """Ours, and a twin with no weight at a special value."""
     torch.manual_seed(1)
     twin = detector_twins.build(name, CLASSES, options)
     for key, values in twin.state_dict().items():
@@ -181,10 +181,31 @@ def test_a_batch_with_no_object_has_torchvisions_gradient():
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [(R18, {}), (R18, {"trainable_stages": 5, "frozen_norm": 0}), (R50, {})]
+    ("name", "options"),
+    [
+        (R18, {}),
+        (R18, {"trainable_stages": 5, "frozen_norm": 0}),
+        pytest.param(R50, {}, marks=pytest.mark.slow),
+    ],
 )
 def test_a_resnet_has_torchvisions_losses_and_gradients(name, options):
     check_steps(name, NARROW | options, [random_batch(1, [(96, 128, 7), (70, 50, 0)], CLASSES)])
+
+
+def calibrate_and_detect(twin, batch):
+    """Scales the output layers so that no score saturates: torchvision ranks proposals after the sigmoid."""
+    head, predictor = twin.rpn.head, twin.roi_heads.box_predictor
+    spreads = {head.cls_logits: 1, head.bbox_pred: 0.3, predictor.cls_score: 1, predictor.bbox_pred: 1}
+
+    def rescale(layer, inputs, output):
+        if layer in spreads:
+            layer.weight *= spreads.pop(layer) / output.std()
+            return layer(*inputs)
+
+    for layer in spreads:
+        layer.register_forward_hook(rescale)
+    with torch.no_grad():
+        return detector_twins.run(twin.eval(), batch.inputs, batch.sizes)
 
 
 @pytest.mark.parametrize(
@@ -199,10 +220,9 @@ def test_a_resnet_has_torchvisions_losses_and_gradients(name, options):
 def test_a_whole_forward_pass_finds_torchvisions_detections(name, options, pictures):
     ours, twin = pair(name, options)
     batch = random_batch(4, pictures, CLASSES)
+    expected = calibrate_and_detect(twin, batch)
     records = ours.run(twin, [(batch, False)])
     records.take_plan()
-    with torch.no_grad():
-        expected = detector_twins.run(twin.eval(), batch.inputs, batch.sizes)
     for found, theirs in zip(records.take_detections(batch)[1], expected, strict=True):
         assert len(found) == len(theirs["boxes"]) > 10
         assert np.ptp(found["score"]) > 0.01
