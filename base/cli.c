@@ -1,5 +1,6 @@
 #include "base/cli.h"
 
+#include "base/log.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -126,6 +127,18 @@ fl_status fl_command_parse(const fl_command *command, int argc, char **argv, voi
         return FL_REJECT(error, "unexpected argument '%s'; see %s --help",
                          operands->items[command->max_operands], command->name);
     return FL_OK;
+}
+
+int fl_command_main(const fl_command *command, int argc, char **argv, void *settings,
+                    fl_status (*run)(const void *settings, fl_words operands, fl_error *error)) {
+    fl_log_name(command->name);
+    fl_arguments arguments;
+    fl_error error;
+    fl_status status = fl_command_parse(command, argc, argv, settings, &arguments, &error);
+    if (status == FL_OK && !arguments.answered)
+        status = run(settings, arguments.operands, &error);
+    fl_arguments_free(&arguments);
+    return fl_log_exit(status, &error);
 }
 
 void fl_arguments_free(fl_arguments *arguments) {

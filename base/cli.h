@@ -54,6 +54,11 @@ fl_status fl_command_parse(const fl_command *command, int argc, char **argv, voi
                            fl_arguments *arguments, fl_error *error);
 void fl_arguments_free(fl_arguments *arguments);
 
+/* A program's whole `main`: parses the command line into `settings`, calls `run` unless that answered it, and
+ * gives the exit status. */
+int fl_command_main(const fl_command *command, int argc, char **argv, void *settings,
+                    fl_status (*run)(const void *settings, fl_words operands, fl_error *error));
+
 /* One verb of a program such as fl_data. `run` gets the verb as its argv[0]. */
 typedef struct {
     const char *verb;

@@ -68,6 +68,10 @@ fl_address_text fl_address_format(const fl_address *address) {
     return out;
 }
 
+bool fl_address_is_off(const fl_address *address) {
+    return address->host[0] == '\0';
+}
+
 bool fl_address_is_loopback(const fl_address *address) {
     unsigned char bytes[4];
     if (inet_pton(AF_INET, address->host, bytes) == 1)

@@ -66,6 +66,9 @@ typedef struct {
 } fl_address_text;
 
 fl_address_text fl_address_format(const fl_address *address);
+
+/* Some services can be turned off. Their address is then zeroed. */
+bool fl_address_is_off(const fl_address *address);
 bool fl_address_is_loopback(const fl_address *address);
 
 #endif

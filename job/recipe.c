@@ -49,11 +49,23 @@ fl_address fl_recipe_server_address(const fl_recipe *recipe, const fl_address *s
     return address;
 }
 
-bool fl_recipe_uses_port(const fl_recipe *recipe, int port) {
+fl_address fl_recipe_server_status(const fl_recipe *recipe, uint32_t id) {
+    fl_address address = recipe->network.server_status;
+    address.port = address.port == 0 || address.port + id > UINT16_MAX ? 0 : address.port + (int)id;
+    return address;
+}
+
+bool fl_recipe_needs_port(const fl_recipe *recipe, int port) {
     for (uint32_t id = 0; id < recipe->federation.servers; id++)
         if (fl_recipe_server_address(recipe, &recipe->network.scheduler, id).port == port)
             return true;
-    return port == recipe->network.scheduler.port || port == recipe->network.dashboard.port;
+    return port == recipe->network.scheduler.port;
+}
+
+bool fl_recipe_uses_port(const fl_recipe *recipe, int port) {
+    int first = recipe->network.server_status.port;
+    return fl_recipe_needs_port(recipe, port) || port == recipe->network.dashboard.port ||
+           (first != 0 && port >= first && port < first + recipe->federation.servers);
 }
 
 bool fl_recipe_is_external(const fl_recipe *recipe) {

@@ -64,7 +64,7 @@ typedef struct {
         const char *trainers;
     } evaluate;
     struct {
-        fl_address scheduler, dashboard;
+        fl_address scheduler, dashboard, server_status;
         json_t *servers;
         int64_t server_port, trainer_port;
         bool local_sockets;
@@ -108,7 +108,13 @@ json_t *fl_recipe_identity(const fl_recipe *recipe);
 /* Where server `id` is dialled. Without `network.servers`, that is on the host of `scheduler`. */
 fl_address fl_recipe_server_address(const fl_recipe *recipe, const fl_address *scheduler, uint32_t id);
 
-/* Whether a scheduler, server or dashboard has this port. */
+/* Where server `id` serves its status. */
+fl_address fl_recipe_server_status(const fl_recipe *recipe, uint32_t id);
+
+/* Whether others dial the scheduler or a server at this port. */
+bool fl_recipe_needs_port(const fl_recipe *recipe, int port);
+
+/* Whether that is so, or the dashboard or a server's status has it. */
 bool fl_recipe_uses_port(const fl_recipe *recipe, int port);
 
 /* Whether the sites bring their own model and training code. */

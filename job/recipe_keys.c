@@ -96,6 +96,14 @@ static fl_status convert(const fl_key *key, json_t *given, json_t **value, fl_er
         if (!json_is_string(given) || fl_address_parse(json_string_value(given), &address, error) != FL_OK)
             return reject_as("HOST:PORT", given, error);
         break;
+    case FL_KEY_SERVICE:
+        if (json_is_false(given) || (json_is_string(given) && strcmp(json_string_value(given), "off") == 0)) {
+            *value = json_string("off");
+            return FL_OK;
+        }
+        if (!json_is_string(given) || fl_address_parse(json_string_value(given), &address, error) != FL_OK)
+            return reject_as("HOST:PORT or off", given, error);
+        break;
     case FL_KEY_MAPPING:
         if (!json_is_object(given))
             return reject_as("a mapping", given, error);
@@ -142,7 +150,9 @@ void fl_key_store(const fl_key *key, json_t *value, fl_recipe *recipe) {
         *(const char **)field = json_string_value(value);
         break;
     case FL_KEY_ADDRESS:
-        fl_address_parse(json_string_value(value), field, &unused);
+    case FL_KEY_SERVICE:
+        if (fl_address_parse(json_string_value(value), field, &unused) != FL_OK)
+            *(fl_address *)field = (fl_address){0};
         break;
     case FL_KEY_MAPPING:
     case FL_KEY_TREE:

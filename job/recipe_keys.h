@@ -10,6 +10,7 @@ typedef enum {
     FL_KEY_FLAG,     /* bool */
     FL_KEY_TEXT,     /* const char *; one of `choices`, if there are any */
     FL_KEY_ADDRESS,  /* fl_address */
+    FL_KEY_SERVICE,  /* fl_address, or `off` */
     FL_KEY_MAPPING,  /* json_t *, whose own keys are free */
     FL_KEY_TREE,     /* json_t *, of the form that `check` accepts */
     FL_KEY_RESERVED, /* no field: only the default is accepted */

@@ -195,7 +195,8 @@ const fl_key fl_keys[] = {
     KEY(network.servers, TREE, "null", "A HOST:PORT for each server. Null: the scheduler's host, at `server_port` plus the server's id", .check = check_addresses, .operational = true),
     KEY(network.server_port, INTEGER, "8181", "The first server's port. 0: any free port", RANGE(0, UINT16_MAX), .operational = true),
     KEY(network.trainer_port, INTEGER, "9000", "Trainer `id` serves its status on loopback at this port plus `id`. 0: any free port", RANGE(0, UINT16_MAX), .operational = true),
-    KEY(network.dashboard, ADDRESS, "127.0.0.1:8090", "Kept free of trainers; nothing listens there", .operational = true),
+    KEY(network.dashboard, SERVICE, "127.0.0.1:8090", "Where the scheduler serves its page, `/metrics` and `/healthz`, or `off`. If the port is taken, it takes a free one", .operational = true),
+    KEY(network.server_status, SERVICE, "127.0.0.1:8700", "Where the first server serves `/metrics` and `/healthz`, or `off`. Each adds its id to the port, and likewise moves", .operational = true),
     KEY(network.local_sockets, FLAG, "true", "A trainer on a server's host may use a Unix socket, without the cipher", .operational = true),
 };
 /* clang-format on */

@@ -187,6 +187,14 @@ fl_status fl_role_listen_address(const fl_address *dialled, const char *flag, fl
     return FL_OK;
 }
 
+fl_status fl_role_service_address(const char *option, const char *flag, fl_address *address,
+                                  fl_error *error) {
+    if (!flag)
+        return FL_OK;
+    *address = (fl_address){0};
+    return strcmp(flag, "off") == 0 ? FL_OK : parse_flag(option, flag, address, error);
+}
+
 fl_status fl_role_scheduler_address(const fl_role *role, const char *flag, fl_address *address,
                                     fl_error *error) {
     *address = role->job.recipe.network.scheduler;

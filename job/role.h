@@ -66,6 +66,9 @@ fl_credentials fl_role_credentials(const fl_role *role);
 fl_status fl_role_listen_address(const fl_address *dialled, const char *flag, fl_address *address,
                                  fl_error *error);
 
+/* Replaces the address of a service that can be off with what `option` was given as, unless that is NULL. */
+fl_status fl_role_service_address(const char *option, const char *flag, fl_address *address, fl_error *error);
+
 /* Where the scheduler is dialled: at `flag` if given. */
 fl_status fl_role_scheduler_address(const fl_role *role, const char *flag, fl_address *address,
                                     fl_error *error);

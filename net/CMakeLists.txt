@@ -7,4 +7,4 @@ flurry_library(fl_protocol SOURCES machine.c metrics.c transfer.c uplink.c wire.
 flurry_library(fl_net
   SOURCES descriptors.c dialer.c endpoint.c host.c listener.c loop.c socket.c
   USES fl_protocol fl_base PkgConfig::ZMQ PkgConfig::UV)
-flurry_library(fl_http SOURCES status.c USES fl_net PkgConfig::MHD)
+flurry_library(fl_http SOURCES http.c prometheus.c status.c USES fl_net PkgConfig::MHD)

@@ -14,8 +14,6 @@ typedef struct {
 } outgoing;
 
 struct fl_host {
-    void (*observer)(void *context);
-    void *observer_context;
     void (*_Atomic last_word)(void *context);
     void *last_word_context;
     fl_loop *loop;
@@ -69,8 +67,6 @@ static void settle(fl_host *host) {
     for (size_t i = 0; i < machine->action_count; i++)
         perform(host, &machine->actions[i]);
     fl_machine_clear_actions(machine);
-    if (host->observer)
-        host->observer(host->observer_context);
     if (machine->ended)
         fl_loop_stop(host->loop);
     else
@@ -177,9 +173,8 @@ fl_status fl_host_new_guest(fl_credentials credentials, fl_host **host, fl_error
     return make_host(credentials, true, host, error);
 }
 
-void fl_host_observe(fl_host *host, void (*observer)(void *context), void *context) {
-    host->observer = observer;
-    host->observer_context = context;
+fl_loop *fl_host_loop(fl_host *host) {
+    return host->loop;
 }
 
 void fl_host_free(fl_host *host) {

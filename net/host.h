@@ -3,7 +3,7 @@
 #define FL_NET_HOST_H
 
 #include "net/descriptors.h"
-#include "net/machine.h"
+#include "net/loop.h"
 
 typedef struct fl_host fl_host;
 
@@ -13,8 +13,7 @@ fl_status fl_host_new(fl_credentials credentials, fl_host **host, fl_error *erro
 /* The same in somebody else's program: it leaves that program's signals, limits and allocator alone. */
 fl_status fl_host_new_guest(fl_credentials credentials, fl_host **host, fl_error *error);
 
-/* Has `observer` called after each of the machine's events. */
-void fl_host_observe(fl_host *host, void (*observer)(void *context), void *context);
+fl_loop *fl_host_loop(fl_host *host);
 
 /* Waits for running tasks, so free the machine after this. Accepts NULL. */
 void fl_host_free(fl_host *host);

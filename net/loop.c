@@ -65,7 +65,9 @@ static void *work(void *argument) {
         }
         pthread_mutex_unlock(&loop->lock);
         task->worker = self->index;
+        double started_at = fl_now();
         task->status = task->run(task, &task->error);
+        task->seconds = fl_now() - started_at;
         pthread_mutex_lock(&loop->lock);
         push(&loop->finished, task);
         uv_async_send(&loop->finished_signal);

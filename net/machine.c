@@ -32,6 +32,7 @@ void fl_machine_connected(fl_machine *machine, double now, fl_peer peer) {
 
 void fl_machine_task_done(fl_machine *machine, double now, fl_task *task) {
     task->busy = false;
+    machine->usage.seconds[task->lane] += task->seconds;
     step(machine, now, (fl_event){.type = FL_EVENT_DONE, .task = task});
 }
 
@@ -55,6 +56,7 @@ void fl_machine_receive(fl_machine *machine, double now, fl_peer from, const fl_
     if (machine->ended)
         return;
     machine->now = now;
+    machine->usage.bytes_received += packet->header->size + packet->size;
     Fl__Message *message = NULL;
     fl_error why;
     if (fl_wire_decode(packet->header, &message, &why) != FL_OK) {
@@ -112,6 +114,7 @@ void fl_send_frame(fl_machine *machine, fl_peer to, Fl__Message *message, fl_byt
     message->incarnation = machine->incarnation;
     message->sequence = ++machine->sequence;
     fl_packet packet = {fl_wire_encode(message, machine->job), fl_bytes_retain(frame), offset, size};
+    machine->usage.bytes_sent += packet.header ? packet.header->size + size : 0;
     act(machine, (fl_action){.type = FL_ACTION_SEND, .peer = to, .packet = packet}, packet.header != NULL);
 }
 

@@ -25,6 +25,7 @@ struct fl_task {
     bool busy;             /* from fl_start_task until the event */
     atomic_bool cancelled; /* long work should look at it */
     int worker;            /* which of the lane's threads runs it */
+    double seconds;        /* that it took, if the driver has a clock */
     fl_status status;
     fl_error error;
     fl_task *next; /* for the driver's queues */
@@ -63,6 +64,12 @@ typedef struct {
     double fraction;
 } fl_action;
 
+/* Totals over a machine's life. */
+typedef struct {
+    uint64_t bytes_sent, bytes_received;
+    double seconds[FL_LANES];
+} fl_usage;
+
 struct fl_machine {
     void (*step)(fl_machine *machine, const fl_event *event);
     void (*destroy)(fl_machine *machine);
@@ -70,6 +77,7 @@ struct fl_machine {
     uint8_t job[FL_JOB_ID_BYTES];
     uint64_t incarnation; /* larger than that of any earlier process in this role */
     uint64_t sequence;
+    fl_usage usage;
 
     double now;     /* seconds, on a clock that never steps back */
     double wake_at; /* when it next wants a timer event */

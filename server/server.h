@@ -5,7 +5,7 @@
 
 #include "job/job.h"
 #include "job/store.h"
-#include "net/machine.h"
+#include "net/sight.h"
 
 /* Everything is borrowed for the machine's life. */
 typedef struct {
@@ -24,5 +24,8 @@ typedef struct {
 } fl_server_settings;
 
 fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine, fl_error *error);
+
+/* Its state is connecting, restoring, serving or aggregating. */
+fl_sight fl_server_look(const fl_machine *machine);
 
 #endif

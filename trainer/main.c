@@ -12,7 +12,7 @@ typedef struct {
 
 static const fl_option option_table[] = {
     {"ep", "HOST:PORT", FL_OPTION_TEXT, offsetof(options, ep),
-     "Where to serve GET /status (default: loopback, trainer_port + ID)", 0, 0},
+     "Where to serve /status, /metrics and /healthz (default: loopback, trainer_port + ID)", 0, 0},
     {"scheduler", "HOST:PORT", FL_OPTION_TEXT, offsetof(options, scheduler),
      "The scheduler (default: network.scheduler)", 0, 0},
     {"data", "PATH", FL_OPTION_TEXT, offsetof(options, data),
@@ -72,20 +72,18 @@ static fl_status run(process *self, const options *given, const char *id, fl_err
     return fl_host_run(shell->host, shell->machine, error);
 }
 
+static fl_status run_process(const void *given, fl_words operands, fl_error *error) {
+    process self = {0};
+    fl_status status = run(&self, given, operands.items[0], error);
+    fl_trainer_shell_free(&self.shell);
+    fl_native_learner_free(self.learner);
+    return status;
+}
+
 int main(int argc, char **argv) {
+    if (!fl_self_test_is_asked(argc, argv))
+        return fl_command_main(&command, argc, argv, &(options){0}, run_process);
     fl_log_name(command.name);
-    options given = {0};
-    fl_arguments arguments;
     fl_error error;
-    if (fl_self_test_is_asked(argc, argv))
-        return fl_log_exit(fl_self_test_command(argc, argv, &error), &error);
-    fl_status status = fl_command_parse(&command, argc, argv, &given, &arguments, &error);
-    if (status == FL_OK && !arguments.answered) {
-        process self = {0};
-        status = run(&self, &given, arguments.operands.items[0], &error);
-        fl_trainer_shell_free(&self.shell);
-        fl_native_learner_free(self.learner);
-    }
-    fl_arguments_free(&arguments);
-    return fl_log_exit(status, &error);
+    return fl_log_exit(fl_self_test_command(argc, argv, &error), &error);
 }

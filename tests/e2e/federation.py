@@ -57,6 +57,8 @@ class Job:
             "federation.servers": 1,
             "network.scheduler": self.new_address(),
             "network.trainer_port": 0,
+            "network.dashboard": "127.0.0.1:0",
+            "network.server_status": "127.0.0.1:0",
         }
         self.generate(settings)
 

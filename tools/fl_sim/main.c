@@ -6,6 +6,7 @@
 #include "tools/fl_sim/sim.h"
 
 #include <sched.h>
+#include <string.h>
 
 typedef struct {
     fl_words set;
@@ -51,6 +52,7 @@ static int available_cpus(void) {
 static fl_status free_the_ports(fl_recipe *recipe, fl_error *error) {
     static const char *const keys[][2] = {{"network.scheduler", "127.0.0.1:0"},
                                           {"network.dashboard", "127.0.0.1:0"},
+                                          {"network.server_status", "127.0.0.1:0"},
                                           {"network.servers", "null"},
                                           {"network.server_port", "0"},
                                           {"network.trainer_port", "0"}};
@@ -58,7 +60,8 @@ static fl_status free_the_ports(fl_recipe *recipe, fl_error *error) {
     for (size_t i = 0; i < FL_COUNT(keys); i++) {
         char assignment[64];
         fl_format(assignment, sizeof assignment, "%s=%s", keys[i][0], keys[i][1]);
-        if (!fl_recipe_is_overridden(recipe, keys[i][0]))
+        const char *given = json_string_value(json_object_get(recipe->values, keys[i][0]));
+        if (!fl_recipe_is_overridden(recipe, keys[i][0]) && !(given && strcmp(given, "off") == 0))
             FL_TRY(fl_recipe_set(recipe, assignment, error));
     }
     return FL_OK;

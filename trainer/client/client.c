@@ -27,6 +27,7 @@ typedef struct {
     uint64_t held_generation; /* 0 unless `weights` is a whole model */
     int64_t held_round;
     uint64_t done; /* the assignment that `metrics` and `delta` are from */
+    double done_seconds;
     fl_finish finish;
     bool missed_model;
     fl_transfer *transfer;
@@ -62,6 +63,7 @@ static void report(fl_client *client, bool heartbeat) {
     body.done = client->done;
     if (client->done != 0) {
         body.warning = client->warning.message;
+        body.seconds = client->done_seconds;
         body.histogram = client->metrics.histogram;
         body.n_histogram = client->metrics.histogram_size;
     }
@@ -230,6 +232,7 @@ static void on_done(fl_client *client, const fl_task *task) {
         client->finish = (fl_finish){work->run, (uint64_t)work->model_round};
     } else if (!atomic_load(&task->cancelled)) {
         client->done = work->id;
+        client->done_seconds = client->task.seconds;
         client->changed = true;
         if (!client->settings.is_virtual)
             say_result(client);
@@ -312,7 +315,7 @@ static void step(fl_machine *machine, const fl_event *event) {
         report(client, beat);
 }
 
-fl_client_status fl_client_describe(const fl_machine *machine) {
+fl_sight fl_client_look(const fl_machine *machine) {
     const fl_client *client = (const fl_client *)machine;
     static const char *const working[] = {"idle", "training", "evaluating", "saving"};
     const char *state = "waiting";
@@ -322,7 +325,10 @@ fl_client_status fl_client_describe(const fl_machine *machine) {
         state = client->transfer_credit == client->order.upload_credit ? "uploading" : "downloading";
     else if (client->task.busy || client->order.task == FL__TASK__TASK_IDLE)
         state = working[client->order.task];
-    return (fl_client_status){state, client->order.round};
+    return (fl_sight){.state = state,
+                      .round = client->order.round,
+                      .figures = {{"flurry_trainer_samples", "The size of this trainer's shard.",
+                                   (double)client->settings.samples}}};
 }
 
 void fl_client_leave(fl_machine *machine, const char *failure) {

@@ -5,7 +5,7 @@
 
 #include "job/job.h"
 #include "job/store.h"
-#include "net/machine.h"
+#include "net/sight.h"
 #include "trainer/client/learner.h"
 
 /* Everything is borrowed for the machine's life. */
@@ -25,12 +25,8 @@ typedef struct {
 
 fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine, fl_error *error);
 
-typedef struct {
-    const char *state; /* connecting, idle, downloading, training, evaluating, waiting, uploading or saving */
-    int64_t round;
-} fl_client_status;
-
-fl_client_status fl_client_describe(const fl_machine *machine);
+/* Its state is connecting, idle, downloading, training, evaluating, waiting, uploading or saving. */
+fl_sight fl_client_look(const fl_machine *machine);
 
 /* Ends the machine and tells the scheduler so: that it failed for this reason, or with "" that it left. */
 void fl_client_leave(fl_machine *machine, const char *failure);

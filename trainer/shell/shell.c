@@ -8,16 +8,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static void show_status(fl_trainer_shell *shell, fl_client_status status) {
-    fl_status_page_set(shell->page, "{\"id\": %u, \"state\": \"%s\", \"round\": %" PRId64 "}",
-                       shell->role.self.id, status.state, status.round);
-}
-
-static void follow_machine(void *context) {
-    fl_trainer_shell *shell = context;
-    show_status(shell, fl_client_describe(shell->machine));
-}
-
 static fl_status save_model(void *context, int64_t round, const fl_weights *weights, fl_error *error) {
     const fl_trainer_shell *shell = context;
     return fl_job_save_model(&shell->role.job, shell->model.text, round, weights->shared, weights->personal,
@@ -33,10 +23,9 @@ static fl_status open_status_page(fl_trainer_shell *shell, fl_error *error) {
         shell->displaced = port;
     FL_TRY(fl_role_listen_address(&(fl_address){"127.0.0.1", shell->displaced ? 0 : (int)port}, flag,
                                   &shell->address, error));
-    fl_status status = fl_status_page_new(&shell->address, &shell->page, error);
-    if (status == FL_OK)
-        show_status(shell, (fl_client_status){"loading", 0});
-    else if (!flag)
+    fl_status_settings settings = {.role = shell->role.self, .job = recipe->name};
+    fl_status status = fl_status_page_new(&settings, &shell->address, &shell->page, error);
+    if (status != FL_OK && !flag)
         fl_error_set(error, "%s. Is trainer %u already running?", error->message, shell->role.self.id);
     return status;
 }
@@ -62,7 +51,8 @@ static fl_status connect_links(fl_trainer_shell *shell, fl_error *error) {
     const fl_recipe *recipe = &shell->role.job.recipe;
     fl_credentials credentials = fl_role_credentials(&shell->role);
     FL_TRY((shell->options.is_guest ? fl_host_new_guest : fl_host_new)(credentials, &shell->host, error));
-    fl_host_observe(shell->host, follow_machine, shell);
+    FL_TRY(
+        fl_status_page_follow(shell->page, fl_host_loop(shell->host), shell->machine, fl_client_look, error));
     for (uint32_t server = 0; server < recipe->federation.servers; server++) {
         fl_address address = fl_recipe_server_address(recipe, &shell->scheduler, server);
         FL_TRY(fl_host_dial(shell->host, FL_PEER(FL_SERVER, server), &address, error));
