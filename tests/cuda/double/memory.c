@@ -182,9 +182,9 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     int device = fl_double_device();
     if (size > fl_double_capacity() - used[device])
         return fl_double_fail(cudaErrorMemoryAllocation);
+    fl_double_counted.devices_used |= INT64_C(1) << device;
     *devPtr = size ? allocate(device, size) : NULL;
     used[device] += size;
-    fl_double_counted.devices_used |= INT64_C(1) << device;
     fl_double_counted.live_bytes += (int64_t)size;
     if (fl_double_counted.peak_bytes < fl_double_counted.live_bytes)
         fl_double_counted.peak_bytes = fl_double_counted.live_bytes;
