@@ -1,10 +1,12 @@
-/* What steps on the CUDA back end cost, by the double's counts. The back end is linked in, not loaded. */
+/* What the CUDA back end costs and leaves behind, by the double's counts. The back end is linked in, not
+ * loaded. */
 #include "base/text.h"
 #include "nn/plugin.h"
 #include "tests/cuda/double/double.h"
 #include "tests/support/check.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 fl_status fl_plugin_load(const fl_plugin **plugin, __attribute__((unused)) fl_error *error) {
     *plugin = &fl_cuda_plugin;
@@ -60,6 +62,10 @@ static void finish(int64_t samples) {
 }
 
 static const fl_model_spec lenet = {.name = "lenet", .channels = 1, .height = 28, .width = 28, .classes = 10};
+static const fl_model_option small[] = {{"short_side", 32}, {"long_side", SIDE}, {"channels", 8},
+                                        {"pyramid", 8},     {"hidden", 8},       {"region_samples", 4}};
+static const fl_model_spec detector = {
+    .name = "faster_rcnn_tiny", .classes = 2, .options = small, .option_count = FL_COUNT(small)};
 static const fl_optimizer_settings sgd = {.name = "sgd"};
 
 TEST(a_step_of_fixed_shape_is_one_graph_and_never_leaves_the_device_idle) {
@@ -116,17 +122,12 @@ TEST(steps_on_sessions_neither_allocate_nor_stall) {
 }
 
 TEST(a_detector_chooses_algorithms_once_for_each_shape_and_allocates_nothing) {
-    const fl_model_option options[] = {{"short_side", 32}, {"long_side", SIDE}, {"channels", 8},
-                                       {"pyramid", 8},     {"hidden", 8},       {"region_samples", 4}};
     const fl_scene scene = {
         .height = 32, .width = 32, .object_count = 1, .objects = &(fl_object){.box = {4, 4, 24, 28}}};
     const fl_batch batches[] = {{.size = 1, .inputs = blank, .scenes = &scene, .height = 32, .width = SIDE},
                                 {.size = 1, .inputs = blank, .scenes = &scene, .height = SIDE, .width = 32}};
     int64_t searches = fl_double_count().searches;
-    start(
-        (fl_model_spec){
-            .name = "faster_rcnn_tiny", .classes = 2, .options = options, .option_count = FL_COUNT(options)},
-        sgd);
+    start(detector, sgd);
     train(batches, 2, 2);
     assert_true(fl_double_count().searches > searches);
     searches = fl_double_count().searches;
@@ -138,6 +139,29 @@ TEST(a_detector_chooses_algorithms_once_for_each_shape_and_allocates_nothing) {
     assert_int_equal(fl_double_count().live_objects, 0);
 }
 
+TEST(any_allocation_may_fail_and_leaves_nothing_behind) {
+    const fl_model_option wide[] = {{"embedding", 8}, {"hidden", 160}};
+    const fl_model_spec specs[] = {
+        lenet, {.name = "gru4rec", .classes = 10, .options = wide, .option_count = FL_COUNT(wide)}, detector};
+    const fl_network_settings settings = {
+        .device = "cuda", .threads = 1, .max_batch = 1, .optimizer = &sgd, .max_clicks = 16};
+    for (size_t i = 0; i < FL_COUNT(specs); i++) {
+        assert_ok(fl_model_build(&specs[i], &graph, &test_error));
+        before = fl_double_count();
+        assert_ok(fl_network_new(graph, &settings, &network, &test_error));
+        fl_network_free(network);
+        const int64_t allocations = SPENT(allocations);
+        assert_true(allocations > 10);
+        for (int64_t after = 0; after < allocations; after++) {
+            fl_double_fail_allocation(after);
+            assert_int_not_equal(fl_network_new(graph, &settings, &network, &test_error), FL_OK);
+            assert_non_null(strstr(test_error.message, " MiB"));
+            assert_int_equal(fl_double_count().live_objects, 0);
+        }
+        fl_graph_free(graph);
+    }
+}
+
 int main(void) {
     unsetenv("CUDA_VISIBLE_DEVICES");
     const struct CMUnitTest tests[] = {
@@ -145,6 +169,7 @@ int main(void) {
         cmocka_unit_test(resident_images_are_not_sent_again),
         cmocka_unit_test(steps_on_sessions_neither_allocate_nor_stall),
         cmocka_unit_test(a_detector_chooses_algorithms_once_for_each_shape_and_allocates_nothing),
+        cmocka_unit_test(any_allocation_may_fail_and_leaves_nothing_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,7 +26,8 @@ def clicks(folder):
 
 def scenes(folder):
     write_voc(folder, train=6, test=2, seed=1)
-    return SMALL_DETECTOR
+    # So few anchors are sampled that some levels of the pyramid have none.
+    return SMALL_DETECTOR | {"model.options": SMALL_DETECTOR["model.options"] | {"anchor_samples": 12}}
 
 
 def simulate(folder, recipe, settings, name, device="cuda", workers=2, **options):

@@ -38,4 +38,8 @@ typedef struct {
 /* Over all threads, since the process began. */
 fl_double_counts fl_double_count(void);
 
+/* Lets so many allocations succeed, of device or pinned memory, and makes the next one fail. -1 fails none.
+ */
+void fl_double_fail_allocation(int64_t after);
+
 #endif

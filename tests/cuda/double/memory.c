@@ -22,6 +22,16 @@ typedef struct allocation {
 
 static allocation *allocations;
 static size_t used[FL_DOUBLE_MAX_DEVICES];
+static int64_t allocations_before_failure = -1;
+
+void fl_double_fail_allocation(int64_t after) {
+    FL_DOUBLE_CALL();
+    allocations_before_failure = after;
+}
+
+static bool is_due_to_fail(void) {
+    return allocations_before_failure >= 0 && allocations_before_failure-- == 0;
+}
 
 void fl_double_spoil(void *start, size_t bytes) {
     unsigned char *at = start;
@@ -180,7 +190,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
         return fl_double_fail(cudaErrorNoDevice);
     fl_double_check_no_capture();
     int device = fl_double_device();
-    if (size > fl_double_capacity() - used[device])
+    if (is_due_to_fail() || size > fl_double_capacity() - used[device])
         return fl_double_fail(cudaErrorMemoryAllocation);
     fl_double_counted.devices_used |= INT64_C(1) << device;
     *devPtr = size ? allocate(device, size) : NULL;
@@ -196,6 +206,8 @@ cudaError_t cudaMallocHost(void **ptr, size_t size) {
     if (!fl_double_has_device())
         return fl_double_fail(cudaErrorNoDevice);
     fl_double_check_no_capture();
+    if (is_due_to_fail())
+        return fl_double_fail(cudaErrorMemoryAllocation);
     *ptr = size ? allocate(PINNED, size) : NULL;
     return cudaSuccess;
 }
