@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("federation", "support")
+pytest.register_assert_rewrite("federation", "prefix", "support")
 
 import support  # noqa: E402 (only modules imported after that call are rewritten)
 from federation import Job  # noqa: E402
