@@ -54,6 +54,7 @@ typedef struct {
     bool verbatim;
     bool must_train; /* scenes with a validation split and no other are taken whole, not as a test split */
     bool names_only; /* only the class names of scenes are wanted, so no picture is opened or kept */
+    bool test_only;  /* where there is a test split, the training split is not opened, and comes back empty */
 } fl_data_source;
 
 /* Loads both splits. One that is absent is an empty dataset; a path with no data files is an error. */

@@ -98,7 +98,10 @@ static fl_status load_splits(const fl_data_source *source, fl_dataset **train, f
         return FL_REJECT(error, "the test fraction must be from 0 to below 1, not %g", source->test_fraction);
     const fl_data_format *format = NULL;
     FL_TRY(choose_format(source->format, source->expected, source->path, &format, error));
-    FL_TRY(format->load(source->path, source, train, source->test_path ? NULL : test, error));
+    if (source->test_only && !source->test_path)
+        FL_TRY(format->load(source->path, source, NULL, test, error));
+    if (!*test)
+        FL_TRY(format->load(source->path, source, train, source->test_path ? NULL : test, error));
     if (source->test_path)
         FL_TRY(load_test_path(source, format, test, error));
     if (!*train)

@@ -150,6 +150,30 @@ def test_bad_input_to_the_model_tool_is_named(trained, model, tmp_path, make_job
     refused("fl_model", "predict", classifier, "x.png", "--draw", tmp_path, words=["--draw", "detectors"])
 
 
+def test_eval_needs_only_the_split_that_it_scores(trained, model, tmp_path):
+    data = shutil.copytree(trained[0] / "data", tmp_path / "data")
+    for picture in data.glob("JPEGImages/trainval*"):
+        picture.unlink()
+    whole = run_json("fl_model", "eval", model, "--data", trained[0] / "data")
+    assert run_json("fl_model", "eval", model, "--data", data) == whole
+    refused("fl_model", "eval", model, "--data", data, "--split", "all", words=["trainval1_0", "missing"])
+
+
+def test_data_with_no_test_split_says_what_to_do(model, tmp_path):
+    write_voc(tmp_path / "data", 4, 0, seed=2)
+    refused("fl_model", "eval", model, "--data", tmp_path / "data", words=["no test split", "--split all"])
+    settings = SMALL | {"data.path": "data", "rounds": 1}
+    assert "data.test" in run("fl_sim", "faster_rcnn_tiny", *assignments(settings), cwd=tmp_path).stderr
+
+
+def test_detections_of_both_splits_give_each_picture_its_own_id(model, tmp_path):
+    stems = write_voc(tmp_path, 3, 3, seed=2)
+    run("fl_model", "eval", model, "--data", tmp_path, "--split", "all", "--detections", tmp_path / "found")
+    found = {(row["image_id"], row["file_name"]) for row in json.loads((tmp_path / "found").read_text())}
+    assert len(found) > 3
+    assert found <= {(number, f"{stem}.jpg") for number, stem in enumerate(stems, 1)}
+
+
 def detection_job(make_job, recipe="faster_rcnn_tiny", settings=None):
     """Site 1 has never seen a plaque."""
     job = make_job(shards=(0, 0))

@@ -99,14 +99,23 @@ fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, 
         return FL_REJECT(error, "--split needs test, train or all, not '%s'", settings->split);
     FL_TRY(fl_check_box_option(model, "detections", settings->detections, error));
     FL_TRY(fl_saved_model_start(model, settings, fl_presenter_of(model)->batch, error));
-    fl_data_source source = {.format = "auto", .path = settings->data, .expected = &model->shape};
+    fl_data_source source = {.format = "auto",
+                             .path = settings->data,
+                             .expected = &model->shape,
+                             .test_only = !wants_train && model->shape.kind == FL_SAMPLE_SCENE};
     FL_TRY(fl_columns_parse(&source.columns, settings->layout, settings->columns, error));
     fl_dataset *train = NULL;
     fl_dataset *test = NULL;
     FL_TRY(fl_dataset_load(&source, &train, &test, error));
     const fl_dataset *splits[] = {wants_train || !fl_is_folder(settings->data) ? train : NULL,
                                   wants_test ? test : NULL};
-    fl_status status = fl_presenter_of(model)->evaluate(model, settings, splits, error);
+    const bool lacks_test = !splits[0] && fl_dataset_size(test) == 0;
+    fl_status status = lacks_test
+                           ? FL_REJECT(error,
+                                       "%s has no samples for --split test, since it has no test split; "
+                                       "--split all scores all that it holds",
+                                       settings->data)
+                           : fl_presenter_of(model)->evaluate(model, settings, splits, error);
     fl_dataset_free(train);
     fl_dataset_free(test);
     return status;

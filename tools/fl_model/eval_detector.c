@@ -9,16 +9,23 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Appends a picture's findings in COCO's results format. Data that has no ids numbers its pictures from 1, by
- * their place in the split, and its classes likewise. */
-static fl_status list_findings(void *results, const fl_dataset *dataset, size_t index,
+typedef struct {
+    fl_text text;
+    int64_t pictures;
+} listing;
+
+/* Appends a picture's findings in COCO's results format. Data that has no ids numbers its pictures from 1, in
+ * the order that they are scored, and its classes likewise. */
+static fl_status list_findings(void *context, const fl_dataset *dataset, size_t index,
                                const fl_findings *findings, fl_error *error) {
+    listing *results = context;
     const fl_scene_sample sample = fl_dataset_scene(dataset, index);
+    results->pictures++;
     for (const fl_detection *one = findings->items; one < findings->items + findings->count; one++) {
         const int64_t category = fl_dataset_category_id(dataset, one->label);
         const fl_box box = one->box;
         json_t *result = json_pack("{s:I, s:o, s:I, s:s, s:[f, f, f, f], s:f}", "image_id",
-                                   (json_int_t)(sample.id >= 0 ? sample.id : (int64_t)index + 1), "file_name",
+                                   (json_int_t)(sample.id >= 0 ? sample.id : results->pictures), "file_name",
                                    fl_json_text(fl_path_name(sample.path)), "category_id",
                                    (json_int_t)(sample.id >= 0 ? category : one->label + 1), "label",
                                    fl_vocabulary_id(fl_dataset_shape(dataset).vocabulary, (size_t)one->label),
@@ -26,8 +33,8 @@ static fl_status list_findings(void *results, const fl_dataset *dataset, size_t 
                                    (double)box.bottom - box.top, "score", (double)one->score);
         if (!result)
             return FL_NO_MEMORY(error);
-        fl_text_printf(results, "%s\n", ((fl_text *)results)->size > 1 ? "," : "");
-        fl_json_format(results, result);
+        fl_text_printf(&results->text, "%s\n", results->text.size > 1 ? "," : "");
+        fl_json_format(&results->text, result);
         json_decref(result);
     }
     return FL_OK;
@@ -35,8 +42,8 @@ static fl_status list_findings(void *results, const fl_dataset *dataset, size_t 
 
 static fl_status rank(const fl_saved_model *model, const fl_model_settings *settings,
                       const fl_dataset *splits[2], fl_ranking *ranking, fl_error *error) {
-    fl_text results = {0};
-    fl_text_add(&results, "[", 1);
+    listing results = {0};
+    fl_text_add(&results.text, "[", 1);
     fl_survey survey = {
         .network = model->network, .visit = settings->detections ? list_findings : NULL, .context = &results};
     fl_scene_loader_settings loading = {.framing = fl_graph_framing(model->graph), .ahead = 2};
@@ -45,11 +52,12 @@ static fl_status rank(const fl_saved_model *model, const fl_model_settings *sett
         if (splits[i])
             status = fl_survey_run(&survey, fl_samples_all(splits[i]), ranking, error);
     fl_scene_loader_free(survey.loader);
-    fl_text_add(&results, "\n]\n", 3);
+    fl_text_add(&results.text, "\n]\n", 3);
     if (status == FL_OK && settings->detections)
-        status = results.failed ? FL_NO_MEMORY(error)
-                                : fl_file_write(settings->detections, results.data, results.size, error);
-    fl_text_free(&results);
+        status = results.text.failed
+                     ? FL_NO_MEMORY(error)
+                     : fl_file_write(settings->detections, results.text.data, results.text.size, error);
+    fl_text_free(&results.text);
     return status;
 }
 

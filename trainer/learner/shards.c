@@ -168,4 +168,6 @@ void fl_shards_announce(const fl_shards *shards) {
         if (shards->scenes[split].pictures > 0)
             fl_log("%s data: %s", name, fl_scene_counts_summarise(&shards->scenes[split]).text);
     }
+    if (shards->scenes[TRAIN].pictures > 0 && shards->scenes[TEST].pictures == 0)
+        fl_log("test data: none, so nothing is scored here; data.test can name some, or hold out a fraction");
 }
