@@ -105,7 +105,7 @@ json_t *fl_scenes_shape_to_json(const fl_data_shape *shape) {
 }
 
 bool fl_class_list_find(const char *folder, fl_path *list) {
-    static const char *const names[] = {"label_list.txt", "labels.txt"};
+    static const char *const names[] = {"label_list.txt", "labels.txt", "ImageSets/Main/label_list.txt"};
     fl_error ignored;
     for (size_t i = 0; i < FL_COUNT(names); i++)
         if (fl_path_join(list, folder, names[i], &ignored) == FL_OK && fl_exists(list->text))

@@ -44,6 +44,25 @@ static fl_status turn_upright(fl_image *image, fl_image_turn turn, fl_error *err
     return FL_OK;
 }
 
+/* What downloads and phones leave under a picture's name. */
+static fl_status refuse_content(const uint8_t *bytes, size_t size, fl_error *error) {
+    static const struct {
+        size_t offset;
+        const char *mark, *name;
+    } kinds[] = {{8, "WEBP", "WebP"}, {4, "ftyphei", "HEIC"}, {4, "ftypavif", "AVIF"},
+                 {0, "GIF8", "GIF"},  {0, "BM", "BMP"},       {0, "II*", "TIFF"}};
+    static const char pointer[] = "version https://git-lfs";
+    if (size == 0)
+        return FL_REJECT(error, "not a PNG or JPEG picture, but an empty file; copy it again");
+    if (size >= strlen(pointer) && memcmp(bytes, pointer, strlen(pointer)) == 0)
+        return FL_REJECT(error, "not a PNG or JPEG picture, but a pointer to one; run git lfs pull");
+    for (size_t i = 0; i < FL_COUNT(kinds); i++)
+        if (size >= kinds[i].offset + strlen(kinds[i].mark) &&
+            memcmp(bytes + kinds[i].offset, kinds[i].mark, strlen(kinds[i].mark)) == 0)
+            return FL_REJECT(error, "not a PNG or JPEG picture, but %s; convert it to one", kinds[i].name);
+    return FL_REJECT(error, "not a PNG or JPEG picture; save it as one");
+}
+
 fl_status fl_image_decode_draft(const uint8_t *bytes, size_t size, const char *name, fl_image_draft *draft,
                                 fl_image *image, fl_error *error) {
     *image = (fl_image){0};
@@ -55,7 +74,7 @@ fl_status fl_image_decode_draft(const uint8_t *bytes, size_t size, const char *n
     else if (size >= 3 && memcmp(bytes, "\xFF\xD8\xFF", 3) == 0)
         status = fl_jpeg_decode(bytes, size, draft, image, error);
     else
-        status = FL_REJECT(error, "not a PNG or JPEG picture; save it as one");
+        status = refuse_content(bytes, size, error);
     if (status != FL_OK) {
         fl_error_prefix(error, "%s", name);
         fl_image_free(image);

@@ -18,6 +18,7 @@ typedef struct {
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
     fl_error *error;
+    bool reading_rows; /* of a picture with one Huffman scan, where libjpeg warns if a row lacks its data */
 } jpeg_decoder;
 
 static void give_up(jpeg_decoder *decoder, const char *cause) {
@@ -31,11 +32,13 @@ static void on_error(j_common_ptr jpeg) {
     give_up(jpeg->client_data, message);
 }
 
-/* libjpeg only warns of missing data, and would fill the rest of the picture with grey. */
+/* libjpeg only warns of missing data, and would fill the rest of the picture with grey. It reads ahead, so it
+ * also meets the end of a file that lacks nothing but its end marker, as some cameras' do. */
 static void on_message(j_common_ptr jpeg, int level) {
+    jpeg_decoder *decoder = jpeg->client_data;
     int code = jpeg->err->msg_code;
-    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
-                      code == JWRN_MUST_RESYNC))
+    if (level < 0 && ((code == JWRN_JPEG_EOF && !decoder->reading_rows) || code == JWRN_HIT_MARKER ||
+                      code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC))
         on_error(jpeg);
 }
 
@@ -84,7 +87,8 @@ static fl_status read_pixels(jpeg_decoder *decoder, const uint8_t *bytes, size_t
     FL_TRY(fl_image_reserve(image, draft, decoder->error));
     bool inks = jpeg->out_color_space == JCS_CMYK;
     jpeg->out_color_space = inks ? JCS_CMYK : JCS_EXT_RGBA;
-    jpeg_start_decompress(jpeg);
+    jpeg_start_decompress(jpeg); /* which reads all the data if there are several scans */
+    decoder->reading_rows = !jpeg->arith_code;
     while (jpeg->output_scanline < jpeg->output_height) {
         JSAMPROW row = (JSAMPROW)(image->pixels + jpeg->output_scanline * image->width);
         jpeg_read_scanlines(jpeg, &row, 1);

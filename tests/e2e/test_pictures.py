@@ -137,3 +137,31 @@ def test_an_absurd_size_is_refused_before_memory_is_reserved(tmp_path):
     for content in (jpeg, png):
         write(path, content)
         refused("fl_data", "inspect", tmp_path, words=[path, "60000x60000", "limit"], memory_mib=128)
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_blocks": 2}, {"subsampling": 0, "quality": 98}])
+def test_a_jpeg_may_lack_its_end_marker_but_none_of_its_data(tmp_path, options):
+    path = annotate(save(tmp_path / "a.jpg", noise((64, 64)), **options))
+    content, expected = path.read_bytes(), batch(tmp_path, 64, 64)[1]
+    write(path, content[:-2])
+    assert np.array_equal(batch(tmp_path, 64, 64)[1], expected)
+    cuts = [len(content) - 4] + ([content.rindex(b"\xff\xd0")] if "restart_marker_blocks" in options else [])
+    for cut in cuts:
+        refused("fl_data", "inspect", write(path, content[:cut]).parent, words=[path, "damaged JPEG"])
+
+
+def test_a_progressive_jpeg_that_is_cut_between_scans_is_named(tmp_path):
+    path = annotate(save(tmp_path / "a.jpg", noise((64, 64)), progressive=True))
+    write(path, path.read_bytes().rpartition(b"\xff\xda")[0])
+    refused("fl_data", "inspect", tmp_path, words=[path, "damaged JPEG"])
+
+
+def test_other_content_under_a_pictures_name_is_told_for_what_it_is(tmp_path):
+    path = annotate(save(tmp_path / "a.jpg"))
+    for kind in ("WebP", "GIF", "BMP", "TIFF"):
+        refused("fl_data", "inspect", save(path, format=kind).parent, words=[path, f"but {kind}"])
+    for content, cause in [("", "empty"), ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull")]:
+        refused("fl_data", "inspect", write(path, content).parent, words=[path, cause])
+    save(tmp_path / "a.bmp")
+    path.unlink()
+    refused("fl_data", "inspect", tmp_path, words=["a.bmp", "convert"])

@@ -213,3 +213,33 @@ def test_of_many_bad_pictures_the_first_is_named(tmp_path):
     for number in range(70, 100):
         write(tmp_path / f"JPEGImages/{number:03}.jpg", "<html>")
     refused("fl_data", "inspect", tmp_path, words=["070.jpg", "not a PNG or JPEG"])
+
+
+@pytest.mark.parametrize(
+    ("pictures", "annotations"),
+    [("images/{}", "annotations/{}"), ("images/{}", "images/{}"), ("JPEGImages", "Annotations/{}")],
+)
+def test_splits_may_be_folders_within_the_annotations(tmp_path, pictures, annotations):
+    for split, name in [("train", "a"), ("train", "b"), ("val", "c")]:
+        save(tmp_path / pictures.format(split) / f"{name}.jpg")
+        write(tmp_path / annotations.format(split) / f"{name}.xml", xml())
+    assert stems(tmp_path) == ("a b", "c")
+
+
+def test_subfolders_of_annotations_are_read_with_their_own_pictures(tmp_path):
+    for name in ("day1/a", "day2/pm/a", "z"):
+        save(tmp_path / f"JPEGImages/{name}.jpg")
+        write(tmp_path / f"Annotations/{name}.xml", xml([[name, *CAT[1:]]]))
+        write(tmp_path / f"Annotations/backup/{name}.xml", xml())
+        scene = read(tmp_path)["train"][-1]
+        assert scene["path"].endswith(f"JPEGImages/{name}.jpg") and scene["objects"][0][0] == name
+    assert stems(tmp_path) == ("a a z", "")
+    (tmp_path / "Annotations/z.xml").unlink()
+    shutil.rmtree(tmp_path / "JPEGImages")
+    save(tmp_path / "JPEGImages/a.jpg")
+    refused("fl_data", "inspect", tmp_path, words=["JPEGImages lacks the subfolders", "Annotations"])
+
+
+def test_a_label_list_may_lie_with_the_lists_of_ids(tmp_path):
+    write_voc(tmp_path, "ab", train0="a", train1="b", label_list=["yak", "cat"])
+    assert run_json("fl_data", "inspect", tmp_path)["labels"] == ["yak", "cat"]

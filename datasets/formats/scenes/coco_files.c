@@ -109,6 +109,25 @@ fl_status fl_coco_layout_find(const char *path, bool must_train, fl_coco_layout 
     return take(&found, test, &layout->test, error);
 }
 
+static bool holds_picture(fl_finder *finder, const char *file_name, const fl_coco_pictures *pictures) {
+    fl_path found;
+    return fl_finder_find(finder, pictures->folder.text,
+                          pictures->plain_names ? fl_plain_name(file_name) : file_name, &found);
+}
+
+/* A folder that names the same split in other words, as val2017/ does for valid_annotations.json. */
+static bool try_synonyms(fl_finder *finder, const char *parent, role wanted, const char *file_name,
+                         fl_coco_pictures *pictures) {
+    fl_listing listing = fl_listing_read(parent);
+    bool found = false;
+    for (size_t i = 0; !found && i < listing.count; i++)
+        found = role_of(listing.entries[i]->d_name) == wanted &&
+                fl_finder_find(finder, parent, listing.entries[i]->d_name, &pictures->folder) &&
+                holds_picture(finder, file_name, pictures);
+    fl_listing_free(&listing);
+    return found;
+}
+
 bool fl_coco_pictures_find(fl_finder *finder, const char *json, const char *file_name,
                            fl_coco_pictures *pictures) {
     const char *name = fl_path_name(json);
@@ -121,7 +140,6 @@ bool fl_coco_pictures_find(fl_finder *finder, const char *json, const char *file
     fl_format(among_images, sizeof among_images, "images/%s", own);
     const char *folders[] = {own, among_images, ".", "images", "JPEGImages", "data"};
     fl_path roots[2];
-    fl_path found;
     fl_path_parent(&roots[0], json);
     if (fl_starts_with(fl_path_name(roots[0].text), "."))
         fl_format(roots[1].text, sizeof roots[1].text, "%s/..", roots[0].text);
@@ -132,8 +150,17 @@ bool fl_coco_pictures_find(fl_finder *finder, const char *json, const char *file
         pictures->plain_names = round >= FL_COUNT(roots);
         if (fl_finder_find(finder, roots[round % FL_COUNT(roots)].text, folders[attempt % FL_COUNT(folders)],
                            &pictures->folder) &&
-            fl_finder_find(finder, pictures->folder.text,
-                           pictures->plain_names ? fl_plain_name(file_name) : file_name, &found))
+            holds_picture(finder, file_name, pictures))
+            return true;
+    }
+    const role wanted = role_of(name);
+    for (size_t round = 0; wanted != UNNAMED && round < 2 * FL_COUNT(roots); round++) {
+        const char *root = roots[round % FL_COUNT(roots)].text;
+        fl_path images;
+        pictures->plain_names = round >= FL_COUNT(roots);
+        if (try_synonyms(finder, root, wanted, file_name, pictures) ||
+            (fl_finder_find(finder, root, "images", &images) &&
+             try_synonyms(finder, images.text, wanted, file_name, pictures)))
             return true;
     }
     return false;

@@ -267,8 +267,8 @@ static fl_status explain(reader *self, yajl_handle parser, const char *path, int
     if (self->status == FL_OK) {
         unsigned char *cause = yajl_get_error(parser, false, NULL, 0);
         const char *text = cause ? (const char *)cause : "";
-        self->status = FL_REJECT(self->error, "damaged JSON (%.*s); correct it, or export it again",
-                                 (int)strcspn(text, ".\n"), text);
+        settle(self, FL_REJECT(self->error, "damaged JSON (%.*s); correct it, or export it again",
+                               (int)strcspn(text, ".\n"), text));
         yajl_free_error(parser, cause);
     }
     fl_error_prefix(self->error, "%s:%" PRId64, path, line);

@@ -13,6 +13,7 @@ typedef struct {
     fl_finder *finder;
     fl_voc_folders folders;
     fl_scene_builder builder;
+    size_t annotations; /* that have been read */
 } reader;
 
 static bool find_with_ending(reader *self, const char *folder, const char *id, const char *ending,
@@ -39,6 +40,10 @@ static fl_status find_picture(reader *self, const char *id, const char *xml, con
         for (size_t i = 0; i < FL_COUNT(endings); i++)
             if (find_with_ending(self, folders[place], stated, i == 0 ? "" : endings[i], found))
                 return FL_OK;
+    static const char *const others[] = {".bmp", ".tif", ".tiff", ".webp", ".gif", ".heic"};
+    for (size_t i = 0; i < FL_COUNT(others); i++)
+        if (find_with_ending(self, folders[0], id, others[i], found))
+            return FL_REJECT(error, "%s is not a PNG or JPEG picture; convert it to one", found->text);
     return FL_REJECT(
         error,
         "the picture of %s is missing: %s has no %s.jpg, .jpeg or .png; restore it, or remove the annotation",
@@ -74,6 +79,7 @@ static fl_status add_scene(reader *self, const char *xml, const char *id, const 
                                .object_count = annotation.objects.size / sizeof(fl_object)},
             error);
     fl_text_free(&annotation.objects);
+    self->annotations++;
     return status;
 }
 
@@ -158,37 +164,59 @@ static fl_status add_list(reader *self, const char *list, fl_error *error) {
     return status;
 }
 
-/* A picture with no annotation file may have no object, or may be waiting its turn, so it is only counted. */
-static fl_status add_folder(reader *self, fl_error *error) {
-    fl_listing listing = fl_listing_read(self->folders.annotations.text);
+/* `below` is "", or subfolders with a slash after each. One that the pictures' folder lacks, such as a
+ * backup, is not entered. A picture with no annotation file may have no object, or may be waiting its turn,
+ * so it is only counted. */
+static fl_status add_folder(reader *self, const char *below, int depth, fl_error *error) {
+    fl_path annotations = self->folders.annotations;
+    fl_path pictures = self->folders.pictures;
+    if (*below && !(fl_finder_find(self->finder, annotations.text, below, &annotations) &&
+                    fl_finder_find(self->finder, pictures.text, below, &pictures)))
+        return FL_OK;
+    fl_listing listing = fl_listing_read(annotations.text);
     int64_t stray = 0;
     fl_status status = FL_OK;
     for (size_t i = 0; status == FL_OK && i < listing.count; i++) {
         const char *name = listing.entries[i]->d_name;
-        if (!fl_has_ending(name, ".xml"))
-            continue;
-        fl_path xml;
-        char id[NAME_MAX + 1];
-        fl_format(id, sizeof id, "%.*s", (int)(strlen(name) - strlen(".xml")), name);
-        status = fl_path_join(&xml, self->folders.annotations.text, name, error);
-        if (status == FL_OK)
-            status = add_scene(self, xml.text, id, NULL, error);
-        stray--;
+        fl_path path;
+        fl_path id;
+        status = fl_path_join(&path, annotations.text, name, error);
+        if (status == FL_OK && fl_has_ending(name, ".xml")) {
+            fl_format(id.text, sizeof id.text, "%s%.*s", below, (int)(strlen(name) - strlen(".xml")), name);
+            status = add_scene(self, path.text, id.text, NULL, error);
+            stray--;
+        } else if (status == FL_OK && depth > 0 && fl_is_folder(path.text)) {
+            fl_format(id.text, sizeof id.text, "%s%s/", below, name);
+            status = add_folder(self, id.text, depth - 1, error);
+        }
     }
     fl_listing_free(&listing);
-    listing = fl_listing_read(self->folders.pictures.text);
+    listing = fl_listing_read(pictures.text);
     for (size_t i = 0; i < listing.count; i++)
         stray += fl_picture_ending(listing.entries[i]->d_name) > 0;
     fl_listing_free(&listing);
-    self->builder.dataset->stray_pictures = FL_MAX(stray, 0);
+    self->builder.dataset->stray_pictures += FL_MAX(stray, 0);
     return status;
 }
 
+/* Where the XML files lie among other things, a subfolder may be anything, such as a split of this data. */
+static fl_status add_unlisted(reader *self, fl_error *error) {
+    const char *annotations = self->folders.annotations.text;
+    bool apart = strcmp(annotations, self->folders.root.text) != 0 &&
+                 strcmp(annotations, self->folders.pictures.text) != 0;
+    FL_TRY(add_folder(self, "", apart ? FL_VOC_SUBFOLDER_DEPTH : 0, error));
+    if (self->annotations > 0)
+        return FL_OK;
+    return FL_REJECT(error,
+                     "%s lacks the subfolders that %s has; arrange the pictures as their annotations are",
+                     self->folders.pictures.text, annotations);
+}
+
 static fl_status add_split(reader *self, const fl_voc_split *split, fl_error *error) {
-    fl_voc_folders_find(self->finder, split->root.text, &self->folders);
+    fl_voc_folders_find(self->finder, split, &self->folders);
     FL_TRY(fl_dataset_add_origin(self->builder.dataset, self->folders.annotations.text, error));
     if (split->lists.size == 0)
-        return add_folder(self, error);
+        return add_unlisted(self, error);
     for (const char *list = split->lists.data; *list; list += strlen(list) + 1)
         FL_TRY(add_list(self, list, error));
     return FL_OK;

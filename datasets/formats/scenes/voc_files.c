@@ -41,9 +41,24 @@ static bool holds_annotations(const char *folder, bool named_for_them) {
     return holds;
 }
 
+static bool holds_annotations_within(const char *folder, int depth) {
+    bool holds = holds_annotations(folder, true);
+    fl_listing listing = holds || depth == 0 ? (fl_listing){0} : fl_listing_read(folder);
+    for (size_t i = 0; !holds && i < listing.count; i++) {
+        fl_path inner;
+        fl_error ignored;
+        holds = listing.entries[i]->d_type != DT_REG &&
+                fl_path_join(&inner, folder, listing.entries[i]->d_name, &ignored) == FL_OK &&
+                holds_annotations_within(inner.text, depth - 1);
+    }
+    fl_listing_free(&listing);
+    return holds;
+}
+
 static bool find_annotations(fl_finder *finder, const char *root, fl_path *folder) {
     for (const char *const *name = annotation_folders; *name; name++)
-        if (fl_finder_find(finder, root, *name, folder) && holds_annotations(folder->text, true))
+        if (fl_finder_find(finder, root, *name, folder) &&
+            holds_annotations_within(folder->text, FL_VOC_SUBFOLDER_DEPTH))
             return true;
     if (fl_finder_find_any(finder, root, picture_folders, folder) && holds_annotations(folder->text, false))
         return true;
@@ -51,12 +66,29 @@ static bool find_annotations(fl_finder *finder, const char *root, fl_path *folde
     return holds_annotations(root, false);
 }
 
-void fl_voc_folders_find(fl_finder *finder, const char *root, fl_voc_folders *folders) {
-    fl_format(folders->root.text, sizeof folders->root.text, "%s", root);
-    if (!find_annotations(finder, root, &folders->annotations))
+/* As in annotations/train/ or images/train/, where the outer folder has no annotations of its own. */
+static bool find_part(fl_finder *finder, const char *root, const char *part, fl_path *folder) {
+    const char *const *const outer_names[] = {annotation_folders, picture_folders};
+    fl_path outer;
+    for (size_t i = 0; i < FL_COUNT(outer_names); i++)
+        for (const char *const *name = outer_names[i]; *name; name++)
+            if (fl_finder_find(finder, root, *name, &outer) &&
+                fl_finder_find(finder, outer.text, part, folder) && !holds_annotations(outer.text, true) &&
+                holds_annotations(folder->text, true))
+                return true;
+    return false;
+}
+
+void fl_voc_folders_find(fl_finder *finder, const fl_voc_split *split, fl_voc_folders *folders) {
+    const char *root = split->root.text;
+    folders->root = split->root;
+    if (!(split->part && find_part(finder, root, split->part, &folders->annotations)) &&
+        !find_annotations(finder, root, &folders->annotations))
         fl_append(folders->annotations.text, sizeof folders->annotations.text, "/%s", annotation_folders[0]);
     if (!fl_finder_find_any(finder, root, picture_folders, &folders->pictures))
         folders->pictures = folders->root;
+    if (split->part) /* if there is none, the splits share one folder of pictures */
+        fl_finder_find(finder, folders->pictures.text, split->part, &folders->pictures);
 }
 
 char *fl_voc_cut_pair(char *line) {
@@ -205,6 +237,17 @@ static bool try_split_folders(fl_finder *finder, bool must_train, fl_voc_layout 
     return choose(found, must_train, layout);
 }
 
+static bool try_parts(fl_finder *finder, bool must_train, fl_voc_layout *layout) {
+    fl_voc_split found[ROLES] = {0};
+    fl_path annotations;
+    for (int role = 0; role < ROLES; role++)
+        for (const char *const *name = role_names[role]; *name && !found[role].present; name++)
+            found[role] = (fl_voc_split){.present = find_part(finder, layout->root.text, *name, &annotations),
+                                         .root = layout->root,
+                                         .part = *name};
+    return choose(found, must_train, layout);
+}
+
 static bool try_root(fl_finder *finder, bool must_train, fl_voc_layout *layout) {
     static const char *const list_folders[] = {"ImageSets/Main", "ImageSets"};
     fl_path folder;
@@ -214,7 +257,7 @@ static bool try_root(fl_finder *finder, bool must_train, fl_voc_layout *layout) 
             return true;
     bool annotated = find_annotations(finder, layout->root.text, &folder);
     if (try_lists(layout->root.text, !annotated, must_train, layout) ||
-        try_split_folders(finder, must_train, layout))
+        try_split_folders(finder, must_train, layout) || try_parts(finder, must_train, layout))
         return true;
     layout->train = (fl_voc_split){.present = annotated, .root = layout->root};
     return annotated;

@@ -4,20 +4,24 @@
 
 #include "datasets/formats/scenes/finder.h"
 
+/* How far below the folder of annotations they are sought. */
+enum { FL_VOC_SUBFOLDER_DEPTH = 3 };
+
 /* The folders that one split is in. */
 typedef struct {
     fl_path root;
     fl_path annotations, pictures; /* the root, if they lie there */
 } fl_voc_folders;
 
-void fl_voc_folders_find(fl_finder *finder, const char *root, fl_voc_folders *folders);
-
 typedef struct {
     bool present;
     fl_path root;
+    const char *part; /* NULL, or the split's name where it is in annotations/train/ or the like */
     fl_text
         lists; /* paths, each with its terminator; with none, the split is all the annotations there are */
 } fl_voc_split;
+
+void fl_voc_folders_find(fl_finder *finder, const fl_voc_split *split, fl_voc_folders *folders);
 
 typedef struct {
     fl_path root;
