@@ -92,6 +92,10 @@ def test_a_file_that_is_something_else_is_named_for_what_it_is(tmp_path, content
     assert_refused(tmp_path, ".", "model.safetensors", cause)
 
 
+def test_a_hubs_name_for_a_model_is_not_fetched(tmp_path):
+    assert_refused(tmp_path, "timm/resnet18.a1_in1k", "model.weights", "does not exist", "download")
+
+
 def test_a_folder_without_one_clear_file(tmp_path):
     assert_refused(tmp_path, ".", "holds no safetensors file")
     with zipfile.ZipFile(tmp_path / "pytorch_model.bin", "w") as archive:

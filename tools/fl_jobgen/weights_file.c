@@ -1,5 +1,6 @@
 #include "tools/fl_jobgen/weights_file.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -60,6 +61,12 @@ fl_status fl_weights_file_open(fl_weights_file *weights, const char *given, fl_e
     if (!fl_exists(weights->path.text) && lstat(weights->path.text, &about) == 0)
         return FL_REJECT(error, "%s is a link to a file that is not there; copy a snapshot with `cp -L`",
                          weights->path.text);
+    if (!fl_exists(weights->path.text) && errno == ENOENT)
+        return FL_REJECT(
+            error,
+            "model.weights names %s, which does not exist; Flurry fetches nothing, so download the "
+            "safetensors file, and name it or its folder",
+            weights->path.text);
     return fl_safetensors_open(weights->path.text, &weights->file, error);
 }
 
