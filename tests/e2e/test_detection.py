@@ -166,6 +166,13 @@ def test_data_with_no_test_split_says_what_to_do(model, tmp_path):
     assert "data.test" in run("fl_sim", "faster_rcnn_tiny", *assignments(settings), cwd=tmp_path).stderr
 
 
+def test_sites_with_only_a_test_split_are_told_how_to_train_on_it(tmp_path):
+    for site in (0, 1):
+        write_voc(tmp_path / str(site), 0, 2, seed=site)
+    settings = assignments(SMALL | {"data.path": "./{id}"})
+    assert "name its list" in run("fl_sim", "faster_rcnn_tiny", *settings, cwd=tmp_path, status=2).stderr
+
+
 def test_detections_of_both_splits_give_each_picture_its_own_id(model, tmp_path):
     stems = write_voc(tmp_path, 3, 3, seed=2)
     run("fl_model", "eval", model, "--data", tmp_path, "--split", "all", "--detections", tmp_path / "found")

@@ -170,4 +170,6 @@ void fl_shards_announce(const fl_shards *shards) {
     }
     if (shards->scenes[TRAIN].pictures > 0 && shards->scenes[TEST].pictures == 0)
         fl_log("test data: none, so nothing is scored here; data.test can name some, or hold out a fraction");
+    if (shards->scenes[TRAIN].pictures == 0 && shards->scenes[TEST].pictures > 0)
+        fl_log("training data: none; to train on a test or validation split, name its list or JSON file");
 }
