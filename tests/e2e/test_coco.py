@@ -68,6 +68,13 @@ def test_layouts(tmp_path, train, train_pictures, test, test_pictures):
     )
 
 
+@pytest.mark.parametrize("subfolder", ["voc", "train"])
+def test_xml_files_below_the_json_do_not_make_it_voc(tmp_path, subfolder):
+    write_coco(tmp_path / "annotations/instances_train.json", tmp_path / "train", SCENES)
+    write(tmp_path / "annotations" / subfolder / "a.xml", "<annotation/>")
+    assert stems(tmp_path) == ("a b", "")
+
+
 def test_two_files_for_one_split_are_refused(tmp_path):
     for year in (2014, 2017):
         write_coco(tmp_path / f"annotations/instances_train{year}.json", tmp_path / f"train{year}", SCENES)

@@ -243,3 +243,9 @@ def test_subfolders_of_annotations_are_read_with_their_own_pictures(tmp_path):
 def test_a_label_list_may_lie_with_the_lists_of_ids(tmp_path):
     write_voc(tmp_path, "ab", train0="a", train1="b", label_list=["yak", "cat"])
     assert run_json("fl_data", "inspect", tmp_path)["labels"] == ["yak", "cat"]
+
+
+def test_the_layout_of_oxfords_pets(tmp_path):
+    save(tmp_path / "images/a.jpg")
+    write(tmp_path / "annotations/xmls/a.xml", xml())
+    assert stems(tmp_path) == ("a", "")

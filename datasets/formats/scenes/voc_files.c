@@ -1,5 +1,6 @@
 #include "datasets/formats/scenes/voc_files.h"
 
+#include "datasets/formats/scenes/coco_files.h"
 #include "datasets/text/lines.h"
 
 #include <stdlib.h>
@@ -8,8 +9,8 @@
 
 enum { GLANCE = 4096, MAX_NESTING = 3 };
 
-static const char *const annotation_folders[] = {"Annotations", "annotation", "annots", "xmls",
-                                                 "xml",         "labels",     NULL};
+static const char *const annotation_folders[] = {
+    "Annotations", "annotations/xmls", "annotation", "annots", "xmls", "xml", "labels", NULL};
 static const char *const picture_folders[] = {"JPEGImages", "images", "PNGImages", "imgs", "img", NULL};
 
 /* Best first. CVAT calls its one list `default`. */
@@ -41,9 +42,20 @@ static bool holds_annotations(const char *folder, bool named_for_them) {
     return holds;
 }
 
+/* Subfolders are not searched where the folder has annotations of its own, be they COCO's. */
+static bool leads_on(const char *folder) {
+    fl_listing listing = fl_listing_read(folder);
+    bool own = false;
+    for (size_t i = 0; !own && i < listing.count; i++)
+        own =
+            fl_has_ending(listing.entries[i]->d_name, ".xml") || fl_is_json_name(listing.entries[i]->d_name);
+    fl_listing_free(&listing);
+    return !own;
+}
+
 static bool holds_annotations_within(const char *folder, int depth) {
     bool holds = holds_annotations(folder, true);
-    fl_listing listing = holds || depth == 0 ? (fl_listing){0} : fl_listing_read(folder);
+    fl_listing listing = holds || depth == 0 || !leads_on(folder) ? (fl_listing){0} : fl_listing_read(folder);
     for (size_t i = 0; !holds && i < listing.count; i++) {
         fl_path inner;
         fl_error ignored;
@@ -56,24 +68,24 @@ static bool holds_annotations_within(const char *folder, int depth) {
 }
 
 static bool find_annotations(fl_finder *finder, const char *root, fl_path *folder) {
-    for (const char *const *name = annotation_folders; *name; name++)
-        if (fl_finder_find(finder, root, *name, folder) &&
-            holds_annotations_within(folder->text, FL_VOC_SUBFOLDER_DEPTH))
-            return true;
+    for (int depth = 0; depth <= FL_VOC_SUBFOLDER_DEPTH; depth += FL_VOC_SUBFOLDER_DEPTH)
+        for (const char *const *name = annotation_folders; *name; name++)
+            if (fl_finder_find(finder, root, *name, folder) && holds_annotations_within(folder->text, depth))
+                return true;
     if (fl_finder_find_any(finder, root, picture_folders, folder) && holds_annotations(folder->text, false))
         return true;
     fl_format(folder->text, sizeof folder->text, "%s", root);
     return holds_annotations(root, false);
 }
 
-/* As in annotations/train/ or images/train/, where the outer folder has no annotations of its own. */
+/* As in annotations/train/ or images/train/. */
 static bool find_part(fl_finder *finder, const char *root, const char *part, fl_path *folder) {
     const char *const *const outer_names[] = {annotation_folders, picture_folders};
     fl_path outer;
     for (size_t i = 0; i < FL_COUNT(outer_names); i++)
         for (const char *const *name = outer_names[i]; *name; name++)
             if (fl_finder_find(finder, root, *name, &outer) &&
-                fl_finder_find(finder, outer.text, part, folder) && !holds_annotations(outer.text, true) &&
+                fl_finder_find(finder, outer.text, part, folder) && leads_on(outer.text) &&
                 holds_annotations(folder->text, true))
                 return true;
     return false;
