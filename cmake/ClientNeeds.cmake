@@ -1,0 +1,37 @@
+# Looks for all that libflurry needs, so that one message can name every package that is missing.
+set(debian "")
+set(fedora "")
+
+macro(flurry_needs found debian_package fedora_package)
+  if(NOT ${found})
+    string(APPEND debian " ${debian_package}")
+    string(APPEND fedora " ${fedora_package}")
+  endif()
+endmacro()
+
+macro(flurry_needs_module module debian_package fedora_package)
+  set(absent TRUE)
+  if(PKG_CONFIG_FOUND)
+    execute_process(COMMAND ${PKG_CONFIG_EXECUTABLE} --exists "${module}" RESULT_VARIABLE absent)
+  endif()
+  string(COMPARE EQUAL "${absent}" 0 present)
+  flurry_needs(present ${debian_package} ${fedora_package})
+endmacro()
+
+find_package(PkgConfig QUIET)
+find_program(PROTOC_C protoc-c)
+flurry_needs(PKG_CONFIG_FOUND pkg-config pkgconf-pkg-config)
+flurry_needs(PROTOC_C protobuf-c-compiler protobuf-c-compiler)
+flurry_needs_module("libzmq >= 4.3.2" libzmq3-dev zeromq-devel)
+flurry_needs_module(libprotobuf-c libprotobuf-c-dev protobuf-c-devel)
+flurry_needs_module(libuv libuv1-dev libuv-devel)
+flurry_needs_module("libcrypto >= 3" libssl-dev openssl-devel)
+flurry_needs_module(yaml-0.1 libyaml-dev libyaml-devel)
+flurry_needs_module(jansson libjansson-dev jansson-devel)
+flurry_needs_module(zlib zlib1g-dev zlib-devel)
+flurry_needs_module(libmicrohttpd libmicrohttpd-dev libmicrohttpd-devel)
+if(debian)
+  message(FATAL_ERROR "Flurry's client needs system packages that are missing or too old. Install them, and try again:\n"
+                      "  Debian, Ubuntu: sudo apt-get install${debian}\n"
+                      "  Fedora: sudo dnf install${fedora}\n")
+endif()
