@@ -44,6 +44,8 @@ void fl_closing_start(fl_scheduler *scheduler) {
     double stay = failed || scheduler->history.closed ? FL_MIN(timeout, BRIEF_SECONDS) : timeout;
     stay = failed ? stay : FL_MAX(stay, scheduler->settings.stay);
     scheduler->closing_until = scheduler->machine.now + (real && (failed || !scheduler->joined) ? stay : 0);
+    if (real && !failed)
+        fl_say(&scheduler->machine, "all rounds are done, so the trainers fetch the model");
     if (failed) {
         dismiss_trainers(scheduler);
         scheduler->servers_dismissed = true;

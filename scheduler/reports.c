@@ -70,7 +70,7 @@ static void welcome(fl_scheduler *scheduler, fl_member *member, uint32_t id) {
     scheduler->roll_changed = true;
     if (member->samples == 0)
         fl_say(&scheduler->machine, "trainer %u joined with an empty shard, so it sits out", id);
-    else if (scheduler->phase != FL_CLOSING)
+    else
         fl_say(&scheduler->machine, "trainer %u joined with %u samples", id, member->samples);
     if (scheduler->task != FL__TASK__TASK_FINISH)
         return;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -36,11 +37,14 @@ static fl_status find_program(const char *name, fl_path *path, fl_error *error) 
 static _Noreturn void become(const char *program, const char *const *argv, pid_t parent, int out, int err) {
     sigset_t none;
     sigemptyset(&none);
+    signal(SIGPIPE, SIG_DFL);
+    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC); /* reading the terminal would stop it for ever */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && setpgid(0, 0) == 0 &&
-        dup2(out, STDOUT_FILENO) >= 0 && dup2(err, STDERR_FILENO) >= 0 &&
+        dup2(nothing, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0 && dup2(err, STDERR_FILENO) >= 0 &&
         sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execv(program, (char *const *)argv);
-    _exit(127);
+        execvp(program, (char *const *)argv);
+    dprintf(STDERR_FILENO, "cannot run %s: %s\n", program, strerror(errno));
+    _exit(FL_CHILD_NOT_RUN);
 }
 
 fl_status fl_child_start(fl_child *child, const char *job_dir, const char *const *argv, int stderr_pipe,
@@ -48,10 +52,12 @@ fl_status fl_child_start(fl_child *child, const char *job_dir, const char *const
     fl_path program;
     int out = -1;
     int err = -1;
-    FL_TRY(find_program(argv[0], &program, error));
+    FL_TRY(child->is_script ? fl_path_format(&program, error, "%s", argv[0])
+                            : find_program(argv[0], &program, error));
     FL_TRY(fl_child_open_log(child, job_dir, "out.log", &out, error));
     fl_status status = fl_child_open_log(child, job_dir, "err.log", &err, error);
     if (status == FL_OK) {
+        child->log_from = lseek(err, 0, SEEK_END);
         pid_t parent = getpid();
         pid_t pid = fork();
         if (pid == 0)
@@ -65,7 +71,12 @@ fl_status fl_child_start(fl_child *child, const char *job_dir, const char *const
     return status;
 }
 
-/* The last line of the child's err.log, or as much of its end as fits. */
+void fl_child_signal(const fl_child *child, int number) {
+    if (child->pid != 0 && kill(-child->pid, number) != 0) /* its group may not be made yet */
+        kill(child->pid, number);
+}
+
+/* The last line that the child put in its err.log, or as much of its end as fits. */
 static const char *read_last_line(const fl_child *child, const char *job_dir, char *tail, size_t size) {
     fl_path path;
     fl_error ignored;
@@ -75,23 +86,38 @@ static const char *read_last_line(const fl_child *child, const char *job_dir, ch
     if (descriptor < 0)
         return "";
     off_t end = lseek(descriptor, 0, SEEK_END);
-    ssize_t got = pread(descriptor, tail, size - 1, FL_MAX(end - (off_t)size + 1, 0));
+    ssize_t got = pread(descriptor, tail, size - 1, FL_MAX(end - (off_t)size + 1, child->log_from));
     close(descriptor);
-    tail[got > 0 ? got - 1 : 0] = '\0';
+    while (got > 0 && strchr(" \r\n", tail[got - 1]))
+        got--;
+    tail[FL_MAX(got, 0)] = '\0';
     const char *line = strrchr(tail, '\n');
     return line ? line + 1 : tail;
 }
 
+void fl_child_point_at_log(const fl_child *child, const char *job_dir, fl_error *error) {
+    fl_error_set(error, "%s; see %s/logs/%s/err.log", error->message, job_dir,
+                 fl_peer_format(child->role).text);
+}
+
 void fl_child_explain(const fl_child *child, const char *job_dir, int wait_status, fl_error *error) {
     char tail[sizeof error->message + 128];
-    const char *said = strstr(read_last_line(child, job_dir, tail, sizeof tail), ": error: ");
+    const char *last = read_last_line(child, job_dir, tail, sizeof tail);
+    const char *said = child->is_script ? NULL : strstr(last, ": error: ");
     fl_peer_name name = fl_peer_format(child->role);
     if (WIFSIGNALED(wait_status))
         fl_error_set(error, "%s was killed by signal %d (%s)", name.text, WTERMSIG(wait_status),
                      strsignal(WTERMSIG(wait_status)));
     else if (said)
         fl_error_set(error, "%s: %s", name.text, said + strlen(": error: "));
+    else if (wait_status == 0)
+        fl_error_set(error, "%s exited %s", name.text,
+                     child->joined ? "before the job's last round"
+                                   : "without joining the job, by flurry.rounds or flurry_connect");
     else
-        fl_error_set(error, "%s exited with status %d; see %s/logs/%s/err.log", name.text,
-                     WEXITSTATUS(wait_status), job_dir, name.text);
+        fl_error_set(error, "%s exited with status %d", name.text, WEXITSTATUS(wait_status));
+    if (child->is_script && wait_status != 0 && WIFEXITED(wait_status) && last[0])
+        fl_error_set(error, "%s (%.400s)", error->message, last);
+    if (child->is_script || (WIFEXITED(wait_status) && !said))
+        fl_child_point_at_log(child, job_dir, error);
 }

@@ -13,6 +13,7 @@ typedef struct {
     const char *job_dir, *device;
     int64_t workers;
     bool fresh, processes, json;
+    const char *const *script;
 } options;
 
 static const fl_option option_table[] = {
@@ -33,12 +34,14 @@ static const fl_option option_table[] = {
 static const fl_command command = {
     .name = "fl_sim",
     .operands = "RECIPE",
-    .summary = "Runs a whole job on this host, and resumes it when run again. RECIPE is a YAML file or a "
-               "ready-made\nrecipe's name.",
+    .summary =
+        "Runs a whole job on this host, and resumes it when run again. RECIPE is a YAML file or a "
+        "ready-made\nrecipe's name. With `--processes -- COMMAND...` last, each trainer is that command, "
+        "such as\n`python train.py`, with its id and folder in FLURRY_TRAINER_ID and FLURRY_CONFIG.",
     .example = "fl_sim lenet --set data.path=$HOME/mnist --set federation.trainers=100 --set "
                "federation.per_round=10",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = SIZE_MAX,
     .options = option_table,
     .option_count = FL_COUNT(option_table),
 };
@@ -70,6 +73,9 @@ static fl_status free_the_ports(fl_recipe *recipe, fl_error *error) {
 static fl_status run(fl_job *job, fl_start *start, const char *source, const options *given,
                      fl_error *error) {
     FL_TRY(fl_job_read(job, source, given->set, error));
+    if (given->script && !given->processes)
+        return FL_REJECT(error,
+                         "a command after -- needs --processes, since virtual trainers cannot run one");
     if (given->job_dir)
         FL_TRY(fl_recipe_set_value(&job->recipe, "job_dir", json_string(given->job_dir), error));
     if (given->device && !fl_device_is_valid(given->device))
@@ -82,16 +88,30 @@ static fl_status run(fl_job *job, fl_start *start, const char *source, const opt
         FL_TRY(fl_recipe_set_value(&job->recipe, "federation.keys", json_null(), error));
     }
     FL_TRY(fl_job_plan(job, true, start, error));
-    if (fl_recipe_is_external(&job->recipe))
-        return FL_REJECT(error, "this job's model is external: fl_sim trains only built-in models, so write "
-                                "the folders with fl_jobgen, and run each site's own training program");
+    if (fl_recipe_is_external(&job->recipe) && !given->script)
+        return FL_REJECT(error,
+                         "this job's model is external, so name its training program: add `--processes -- "
+                         "python train.py`, or write the sites' folders with fl_jobgen");
     FL_TRY(fl_start_announce(job, start, error));
     fl_weights_file_close(&start->weights);
     int workers = given->workers > 0 ? (int)given->workers
                                      : FL_MAX(available_cpus() / (int)job->recipe.local.threads, 1);
-    fl_sim_request request = {job, start->shared, given->fresh, workers};
+    fl_sim_request request = {job, start->shared, given->fresh, workers, given->script};
     FL_TRY(given->processes ? fl_sim_processes(&request, error) : fl_sim_virtual(&request, error));
     return fl_job_dir_print(job, given->json, error);
+}
+
+/* Takes the command from `RECIPE ... -- COMMAND...`. Dashes before the recipe only end the options. */
+static fl_status find_script(int argc, char **argv, fl_words operands, options *given, fl_error *error) {
+    if (operands.count == 1)
+        return FL_OK;
+    char **first = argv + argc - (operands.count - 1);
+    if (strcmp(first[-1], "--") != 0)
+        return FL_REJECT(error,
+                         "unexpected argument '%s'; a trainer's command goes last, after --processes --",
+                         operands.items[1]);
+    given->script = (const char *const *)first;
+    return FL_OK;
 }
 
 int main(int argc, char **argv) {
@@ -103,7 +123,9 @@ int main(int argc, char **argv) {
     if (status == FL_OK && !arguments.answered) {
         fl_job job = {0};
         fl_start start = {0};
-        status = run(&job, &start, arguments.operands.items[0], &given, &error);
+        status = find_script(argc, argv, arguments.operands, &given, &error);
+        if (status == FL_OK)
+            status = run(&job, &start, arguments.operands.items[0], &given, &error);
         fl_start_free(&start);
         fl_job_free(&job);
     }

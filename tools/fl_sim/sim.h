@@ -9,6 +9,7 @@ typedef struct {
     const float *weights; /* the shared vector to start from */
     bool fresh;
     int workers;
+    const char *const *script; /* a command to run in place of fl_trainer, ended by NULL; or NULL */
 } fl_sim_request;
 
 /* Every role's state machine in this process, with trainers that exist only while they have work. */

@@ -187,11 +187,10 @@ static fl_status read_values(flurry_client *client, const struct fl_binding *bin
     return fl_safetensors_read_bytes(client->final_model, stored, values, &client->error);
 }
 
-static void write_values(flurry_client *client, struct fl_binding *binding, const void *values) {
+static void write_values(flurry_client *client, const struct fl_binding *binding, const void *values) {
     fl_weights weights = fl_turn_weights(client->turn);
     if (tensor_of(client, binding)->size > 0)
         fl_weights_subtract(&weights, binding->tensor, values, client->turn->delta, client->turn->personal);
-    binding->written = true;
 }
 
 fl_status fl_library_fill(flurry_client *client) {
@@ -248,6 +247,7 @@ static fl_status write_tensor(flurry_client *client, const char *name, const voi
         return FL_REJECT(&client->error, "flurry_write: there is no training task in hand");
     FL_TRY(find_sized(client, name, values, bytes, &binding));
     write_values(client, binding, values);
+    binding->written = true;
     return FL_OK;
 }
 
