@@ -1,4 +1,4 @@
-"""Flower's side of rounds.py: `server ADDRESS CLIENTS ROUNDS` or `client ADDRESS`, without PyTorch."""
+"""Flower without PyTorch: `server ADDRESS CLIENTS ROUNDS [WEIGHTS.npz]`, or an idle `client ADDRESS`."""
 
 import socket
 import sys
@@ -26,9 +26,13 @@ class Announcing(FedAvg):
             print(f"round {server_round}/", file=sys.stderr, flush=True)
 
 
-def serve(address: str, clients: int, rounds: int) -> None:
+def serve(address: str, clients: int, rounds: int, start: str | None = None) -> None:
     random = np.random.default_rng(0)
-    weights: NDArrays = [random.standard_normal(shape, np.float32) for shape in MNIST_CNN]
+    weights: NDArrays = (
+        list(np.load(start).values())
+        if start
+        else [random.standard_normal(shape, np.float32) for shape in MNIST_CNN]
+    )
     strategy = Announcing(
         fraction_evaluate=0,
         min_fit_clients=clients,
@@ -38,7 +42,7 @@ def serve(address: str, clients: int, rounds: int) -> None:
     start_server(server_address=address, config=ServerConfig(num_rounds=rounds), strategy=strategy)
 
 
-def join(address: str) -> None:
+def join(address: str, client: NumPyClient) -> None:
     """A client gives up if the server is not yet there, and its own retries back off by seconds."""
     host, port = address.split(":")
     for _ in range(6000):
@@ -46,11 +50,11 @@ def join(address: str) -> None:
             if probe.connect_ex((host, int(port))) == 0:
                 break
         time.sleep(0.01)
-    start_client(server_address=address, client=IdleClient().to_client(), insecure=True)
+    start_client(server_address=address, client=client.to_client(), insecure=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "server":
-        serve(sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+        serve(sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), *sys.argv[5:])
     else:
-        join(sys.argv[2])
+        join(sys.argv[2], IdleClient())

@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,7 @@ FLOWER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 31),
     "no_grpc_proxy": "127.0.0.1",
 }
+FLOWER_PEER = [sys.executable, str(Path(__file__).with_name("flower_peer.py"))]
 WARM_UP = 2
 
 
@@ -58,28 +61,31 @@ def time_flurry(shards: str, trainers: int, rounds: int, local_sockets: bool) ->
             return watch(process, launched, rounds)
 
 
-def time_flower(clients: int, rounds: int) -> Timing:
+@contextmanager
+def flower(
+    clients: int, rounds: int, client: Callable[[int, str], list[str]], *start: str
+) -> Iterator[list["subprocess.Popen[str]"]]:
+    """Runs the server, which comes first, and `client(id, address)` for each client."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    peer = [sys.executable, str(Path(__file__).with_name("flower_peer.py"))]
     environment = os.environ | FLOWER_ENVIRONMENT
-    launched = time.perf_counter()
-    server = subprocess.Popen(
-        [*peer, "server", address, str(clients), str(rounds)],
-        env=environment,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-    processes = [server]
+    serving = [*FLOWER_PEER, "server", address, str(clients), str(rounds), *start]
+    processes = [subprocess.Popen(serving, env=environment, stderr=subprocess.PIPE, text=True)]
     try:
-        for _ in range(clients):
-            command = [*peer, "client", address]
+        for number in range(clients):
+            command = client(number, address)
             processes.append(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL, text=True))
-        return watch(server, launched, rounds)
+        yield processes
     finally:
         for process in processes:
             process.kill()
             process.wait()
+
+
+def time_flower(clients: int, rounds: int) -> Timing:
+    launched = time.perf_counter()
+    with flower(clients, rounds, lambda _, address: [*FLOWER_PEER, "client", address]) as processes:
+        return watch(processes[0], launched, rounds)
 
 
 def main() -> None:
@@ -103,11 +109,11 @@ def main() -> None:
                 for _ in range(options.turns)
             ]
         for field, title in (("round", "A round"), ("launch", "Launch to the end of round 1")):
-            flower, local, tcp = (
+            theirs, local, tcp = (
                 statistics.median(getattr(one, field) for one in runs) for runs in zip(*turns, strict=True)
             )
             cells = (
-                f"{flower:.3f} s | {local:.3f} s | {flower / local:.1f}x | {tcp:.3f} s | {flower / tcp:.1f}x"
+                f"{theirs:.3f} s | {local:.3f} s | {theirs / local:.1f}x | {tcp:.3f} s | {theirs / tcp:.1f}x"
             )
             print(f"| {trainers} | {title} | {cells} |", flush=True)
 

@@ -71,7 +71,7 @@ def main() -> None:
     train, test = read_digits(folder, "train"), read_digits(folder, "t10k")
 
     def evaluate() -> tuple[dict[str, float], int]:
-        scores = torch.cat([model(images.to(device)).cpu() for images in test.tensors[0].split(256)])
+        scores = torch.cat([model(images.to(device)).cpu() for images in torch.split(test.tensors[0], 256)])
         loss = nn.functional.cross_entropy(scores, test.tensors[1])
         accuracy = (scores.argmax(1) == test.tensors[1]).double().mean()
         return {"loss": loss.item(), "accuracy": accuracy.item()}, len(test)

@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 HOSPITALS = ["cleveland", "hungarian", "switzerland", "va"]
-# Sites must scale alike, so these are round figures and not any site's own statistics. The columns are age, sex,
-# chest pain, blood pressure, cholesterol, blood sugar, ECG, heart rate, angina, ST depression, slope, vessels, thal.
+# Sites must scale alike, so these are round figures and not any site's own statistics. The columns are age,
+# sex, chest pain, blood pressure, cholesterol, blood sugar, ECG, heart rate, angina, ST depression, slope,
+# vessels and thallium scan.
 CENTRES = np.array([55, 0.5, 3, 130, 240, 0.2, 0.5, 140, 0.5, 1, 2, 0.5, 5])
 SCALES = np.array([10, 0.5, 1, 20, 50, 0.5, 1, 25, 0.5, 1, 1, 1, 2])
 
@@ -56,7 +57,9 @@ def main() -> None:
     held_out = np.arange(len(ill)) % 4 == 3
     train, test = (features[~held_out], ill[~held_out]), (features[held_out], ill[held_out])
 
-    for round in flurry.rounds(model, samples=len(train[1]), evaluate=lambda: (score(model, *test), len(test[1]))):
+    for round in flurry.rounds(
+        model, samples=len(train[1]), evaluate=lambda: (score(model, *test), len(test[1]))
+    ):
         for _ in range(round.recipe["local"]["epochs"]):
             errors = 1 / (1 + np.exp(-(train[0] @ model["weight"] + model["bias"]))) - train[1]
             model["weight"] -= round.recipe["local"]["lr"] * train[0].T @ errors / len(errors)

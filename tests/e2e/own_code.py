@@ -26,7 +26,9 @@ def await_file(name):
 """
 EXTERNAL = {"model": {"name": "external", "weights": "start.safetensors"}, "data.path": None}
 
-needs_plain_build = pytest.mark.skipif(sanitized(), reason="only a sanitized program can load a sanitized library")
+needs_plain_build = pytest.mark.skipif(
+    sanitized(), reason="only a sanitized program can load a sanitized library"
+)
 
 
 def write_script(folder, body, name="train.py"):

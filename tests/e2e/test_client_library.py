@@ -39,7 +39,9 @@ def test_two_clients_in_one_process_leave_it_as_it_was(make_job):
 def test_a_program_may_write_its_numbers_with_commas(make_job, tmp_path):
     numbers = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
     if shutil.which("localedef"):  # it complains of the categories that are left out
-        subprocess.run(["localedef", "-c", tmp_path / "commas"], input=numbers, text=True, capture_output=True)
+        subprocess.run(
+            ["localedef", "-c", tmp_path / "commas"], input=numbers, text=True, capture_output=True
+        )
     if not (tmp_path / "commas/LC_NUMERIC").exists():
         pytest.skip("needs localedef, and the character maps of Debian's locales package")
     run_guest(make_job, "0,5", {"LOCPATH": str(tmp_path), "LC_ALL": "", "LANG": "C", "LC_NUMERIC": "commas"})

@@ -9,7 +9,6 @@ import urllib.request
 
 import numpy as np
 import psutil
-import pytest
 from federation import wait_until
 from own_code import external_job, needs_plain_build, run_python, start_own, write_script
 from safetensors.numpy import load_file
@@ -86,7 +85,8 @@ def test_evaluate_in_each_of_its_forms(make_job):
                 {"accuracy": np.array([ID]), "samples": 4 - 3 * ID},
                 None,
             ][int(model["w"][0]) - 1]
-        for round in flurry.rounds(model, samples=[10, 30][ID], evaluate=[evaluate, lambda: evaluate(model)][ID]):
+        either = [evaluate, lambda: evaluate(model)]
+        for round in flurry.rounds(model, samples=[10, 30][ID], evaluate=either[ID]):
             model["w"] += 1
         """,
     )
@@ -151,7 +151,9 @@ def test_mistakes_are_refused_at_once_and_by_name(make_job):
         "name the folder with FLURRY_CONFIG",
         "FLURRY_SCHEDULER: ",
     ]
-    assert [words in line for words, line in zip(expected, lines, strict=True)] == [True] * len(expected), lines
+    assert [words in line for words, line in zip(expected, lines, strict=True)] == [True] * len(expected), (
+        lines
+    )
     assert not job.dir.exists()
 
 
@@ -329,7 +331,9 @@ def test_crashes_change_nothing_and_a_forked_child_holds_nothing(make_job):
 
 def test_a_job_that_fails_raises(make_job):
     job = external_job(make_job, SMALL, trainers=1).start("scheduler", "server0")
-    start_own(job, write_script(job.folder, LOOP + "for round in join(): model['w'][1] = np.nan")).wait(status=1)
+    start_own(job, write_script(job.folder, LOOP + "for round in join(): model['w'][1] = np.nan")).wait(
+        status=1
+    )
     assert re.search(r"\nflurry.Error: the scheduler stopped the job: .*NaN in w", job.log("trainer0"))
 
 

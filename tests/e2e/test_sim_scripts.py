@@ -29,7 +29,9 @@ def folder(tmp_path):
 
 
 def error_of(folder, command, *flags, status=1):
-    return simulate("own.yaml", command, *flags, cwd=folder, status=status, timeout=25).stderr.splitlines()[-1]
+    return simulate("own.yaml", command, *flags, cwd=folder, status=status, timeout=25).stderr.splitlines()[
+        -1
+    ]
 
 
 @needs_plain_build
@@ -115,7 +117,9 @@ def test_a_command_needs_its_dashes_and_processes(folder):
 def test_the_four_hospitals_do_as_well_as_one_that_has_all_their_data(tmp_path):
     data = Path(os.environ.get("FL_TEST_DATA", "absent")).resolve() / "tabular/heart"
     if not data.is_dir():
-        pytest.skip("needs the UCI Heart Disease files: set FL_TEST_DATA to a folder that holds tabular/heart/")
+        pytest.skip(
+            "needs the UCI Heart Disease files: set FL_TEST_DATA to a folder that holds tabular/heart/"
+        )
     example = ROOT / "examples/heart.py"
     run_python(example, "--save-start", "heart.safetensors", cwd=tmp_path)
     simulate(example.with_suffix(".yaml"), [sys.executable, example, data], cwd=tmp_path)

@@ -45,7 +45,9 @@ def _find_values(model: Any) -> dict[str, Value]:
 def _find_ties(values: Mapping[str, Value], kept: Container[str]) -> dict[str, str]:
     """Maps each tensor whose memory is all within one of those `kept` to that one."""
     spans = [(name, span) for name, value in values.items() if (span := value.span())]
-    spans.sort(key=lambda one: (one[1].device, one[1].start, -one[1].end, one[0] not in kept, not one[1].full))
+    spans.sort(
+        key=lambda one: (one[1].device, one[1].start, -one[1].end, one[0] not in kept, not one[1].full)
+    )
     ties: dict[str, str] = {}
     seen: dict[tuple[Span, tuple[int, ...]], str] = {}
     owner, around = "", Span("", 0, 0, False, ())
@@ -70,8 +72,11 @@ def _unwrapped(name: str) -> str:
 def _find_names(ours: Mapping[str, object], jobs: Mapping[str, object]) -> dict[str, str]:
     """The job's name for each of ours that it has. Either side may have been inside a wrapper."""
     spare = {_unwrapped(name): name for name in jobs if name not in ours}
-    found = {name: name if name in jobs else spare.pop(_unwrapped(name), None) for name in ours}
-    return {name: theirs for name, theirs in found.items() if theirs is not None}
+    found = {name: name for name in ours if name in jobs}
+    for name in ours:
+        if name not in found and _unwrapped(name) in spare:
+            found[name] = spare.pop(_unwrapped(name))
+    return found
 
 
 class _Link(NamedTuple):
@@ -119,7 +124,9 @@ class Model:
                 "flurry.save writes starting weights that hold them once"
             )
         for link in [link for link in self._links if link.frozen and values[link.key].learns][:1]:
-            client.log(f"warning: the job freezes {link.name}, but it requires a gradient; its changes are lost")
+            client.log(
+                f"warning: the job freezes {link.name}, but it requires a gradient; its changes are lost"
+            )
 
     def _each(self) -> list[tuple[_Link, Value]]:
         values = _find_values(self.model)

@@ -21,7 +21,7 @@ class Round:
     rounds: int
     """The last round's number."""
     seed: int
-    """32 bits from the job's seed, the trainer and the round. Seed with it, and a repeated round is the same."""
+    """32 bits from the job's seed, the trainer and the round, so that a repeated round can be the same."""
     trainer: int
     trainers: int
     recipe: Mapping[str, Any]
@@ -38,7 +38,12 @@ class Round:
         return f"<round {self.number} of {self.rounds}>"
 
     def report(
-        self, metrics: Mapping[str, SupportsFloat] | None = None, /, *, samples: int = 1, **more: SupportsFloat
+        self,
+        metrics: Mapping[str, SupportsFloat] | None = None,
+        /,
+        *,
+        samples: int = 1,
+        **more: SupportsFloat,
     ) -> None:
         """Reports training metrics, as in `round.report(loss=loss)`.
 

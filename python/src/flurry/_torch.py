@@ -13,7 +13,7 @@ from flurry._values import Packed, Reader, Span, Value, find_span
 
 class Tensor(Value):
     def __init__(self, name: str, tensor: torch.Tensor) -> None:
-        if isinstance(tensor, nn.parameter.UninitializedTensorMixin) or tensor.is_meta:
+        if isinstance(tensor, nn.UninitializedParameter | nn.UninitializedBuffer) or tensor.is_meta:
             raise InvalidError(f"{name} has no values yet; run a lazy module once, or use to_empty, first")
         if tensor.layout != torch.strided or tensor.is_quantized:
             raise InvalidError(f"{name} is sparse or quantised, and Flurry takes only plain tensors")
@@ -51,14 +51,19 @@ class Tensor(Value):
     def stamp(self) -> Hashable | None:
         """Batch norm changes its buffers without counting a version, so only parameters have one."""
         tensor = self._tensor
-        if self.device == "cpu" or not isinstance(tensor, nn.Parameter) or self.learns or tensor.is_inference():
+        if (
+            self.device == "cpu"
+            or not isinstance(tensor, nn.Parameter)
+            or self.learns
+            or tensor.is_inference()
+        ):
             return None
         return tensor.data_ptr(), tensor._version
 
 
 def named_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
     """The state dict, under the names that it would have without DataParallel or torch.compile."""
-    parallel = nn.DataParallel | nn.parallel.DistributedDataParallel
+    parallel = (nn.DataParallel, nn.parallel.DistributedDataParallel)
     wrappers = [
         f"{path}.".lstrip(".")
         for path, part in module.named_modules(remove_duplicate=False)
