@@ -14,6 +14,18 @@ function(flurry_library name)
   target_link_libraries(${name} PUBLIC ${ARG_USES})
 endfunction()
 
+# flurry_c_string(VARIABLE file...): a C literal of the files' content. Changing one configures the build again.
+function(flurry_c_string variable)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(all "")
+  foreach(path ${ARGN})
+    file(READ ${path} hex HEX)
+    string(APPEND all "${hex}")
+  endforeach()
+  string(REGEX REPLACE "(..)" "\\\\x\\1" text "${all}")
+  set(${variable} "\"${text}\"" PARENT_SCOPE)
+endfunction()
+
 add_custom_target(programs)
 
 # flurry_program(NAME SOURCES file... [USES target...]): built into bin/, and installed.

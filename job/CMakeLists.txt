@@ -1,13 +1,11 @@
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 
 file(GLOB recipes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fl_job_config/*.yaml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipes})
 set(rows "")
 foreach(recipe ${recipes})
   get_filename_component(name ${recipe} NAME_WE)
-  file(READ ${recipe} hex HEX)
-  string(REGEX REPLACE "(..)" "\\\\x\\1" text "${hex}")
-  string(APPEND rows "    {\"${name}\", \"${text}\"},\n")
+  flurry_c_string(text ${recipe})
+  string(APPEND rows "    {\"${name}\", ${text}},\n")
 endforeach()
 file(CONFIGURE OUTPUT ready_made.c @ONLY CONTENT
   "#include \"job/ready_made.h\"\nconst fl_ready_made fl_ready_made_recipes[] = {\n@rows@    {0, 0}};\n")

@@ -248,6 +248,10 @@ uint64_t fl_new_incarnation(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+double fl_epoch(void) {
+    return (double)fl_new_incarnation() * 1e-9 - fl_now();
+}
+
 fl_status fl_stopped_by(int signal_number, fl_error *error) {
     return FL_FAIL(error, STOPPED "%s; the same command resumes the job",
                    signal_number == SIGINT ? "Ctrl-C" : "SIGTERM");

@@ -41,6 +41,9 @@ void fl_loop_stop(fl_loop *loop);
 /* Seconds on the machines' clock. */
 double fl_now(void);
 
+/* The Unix time at which that clock read 0. */
+double fl_epoch(void);
+
 /* A number for a machine that starts now. */
 uint64_t fl_new_incarnation(void);
 

@@ -18,6 +18,6 @@ typedef struct {
 } fl_sight;
 
 /* Takes little time, however large the job. */
-typedef fl_sight (*fl_look)(const fl_machine *machine);
+typedef fl_sight (*fl_look)(const fl_machine *machine, double now);
 
 #endif

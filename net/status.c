@@ -10,7 +10,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { FRESH_MS = 100, PATIENCE_MS = 500, PULSE_MS = 1000, STUCK_SECONDS = 5 };
+enum { FRESH_MS = 25, PATIENCE_MS = 500, PULSE_MS = 1000, STUCK_SECONDS = 5 };
 
 typedef struct {
     double at;
@@ -58,7 +58,7 @@ static void on_question(uv_poll_t *handle, int status, int events) {
     fl_status_page *page = handle->data;
     eventfd_t count = 0;
     if (eventfd_read(page->question, &count) == 0)
-        publish(page, page->look(page->machine));
+        publish(page, page->look(page->machine, fl_now()));
 }
 
 static void on_pulse(uv_timer_t *handle) {
@@ -220,7 +220,7 @@ fl_status fl_status_page_follow(fl_status_page *page, fl_loop *loop, const fl_ma
         uv_timer_init(fl_loop_uv(loop), &page->pulse) != 0 ||
         uv_timer_start(&page->pulse, on_pulse, PULSE_MS, PULSE_MS) != 0)
         return FL_FAIL(error, "cannot watch the event loop: out of memory or descriptors");
-    publish(page, look(machine));
+    publish(page, look(machine, fl_now()));
     on_pulse(&page->pulse);
     return FL_OK;
 }

@@ -1,7 +1,7 @@
 /* A role's HTTP port: /status, /metrics and /healthz.
  *
  * Readers and the event loop share no lock. When a reader wants news, the loop takes a sight between two
- * events, at most ten times a second, and all else is done on the server's thread. */
+ * events, at most 40 times a second, and all else is done on the server's thread. */
 #ifndef FL_NET_STATUS_H
 #define FL_NET_STATUS_H
 

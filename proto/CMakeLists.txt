@@ -3,9 +3,16 @@ find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-add_custom_command(OUTPUT ${generated}/proto/wire.pb-c.c ${generated}/proto/wire.pb-c.h
-  COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR} --c_out=${generated} ${CMAKE_CURRENT_SOURCE_DIR}/wire.proto
-  DEPENDS wire.proto)
-add_library(fl_proto STATIC ${generated}/proto/wire.pb-c.c)
-target_include_directories(fl_proto SYSTEM PUBLIC ${generated})
-target_link_libraries(fl_proto PUBLIC PkgConfig::PROTOBUF_C)
+
+# schema_library(NAME STEM): the C code for STEM.proto.
+function(schema_library name stem)
+  add_custom_command(OUTPUT ${generated}/proto/${stem}.pb-c.c ${generated}/proto/${stem}.pb-c.h
+    COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR} --c_out=${generated} ${CMAKE_CURRENT_SOURCE_DIR}/${stem}.proto
+    DEPENDS ${stem}.proto)
+  add_library(${name} STATIC ${generated}/proto/${stem}.pb-c.c)
+  target_include_directories(${name} SYSTEM PUBLIC ${generated})
+  target_link_libraries(${name} PUBLIC PkgConfig::PROTOBUF_C)
+endfunction()
+
+schema_library(fl_proto wire)
+schema_library(fl_proto_events events)

@@ -47,6 +47,8 @@ void fl_member_lose(fl_scheduler *scheduler, fl_member *member, const char *reas
     member->contact.present = false;
     fl_member_tally(scheduler, member, 1);
     fl_seat *seat = fl_seat_of(scheduler, member);
+    if (reason)
+        fl_ledger_blame(scheduler, (uint32_t)(member - scheduler->members), reason);
     if (reason && fl_seat_is_open(seat))
         fl_seat_drop(scheduler, seat, FL_DROP_ABSENT, "%s", reason);
     else if (reason)

@@ -10,8 +10,11 @@
 #include <unistd.h>
 
 static fl_status write_metrics(fl_results *results, const fl_text *lines, bool replace, fl_error *error) {
-    const char *path = ((fl_job_dir *)results)->metrics.text;
-    return (replace ? fl_file_write : fl_file_append)(path, lines->data, lines->size, error);
+    fl_job_dir *dir = (fl_job_dir *)results;
+    FL_TRY((replace ? fl_file_write : fl_file_append)(dir->metrics.text, lines->data, lines->size, error));
+    if (dir->on_rounds)
+        dir->on_rounds(dir->watcher, replace);
+    return FL_OK;
 }
 
 static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {

@@ -12,6 +12,9 @@ typedef struct {
     bool locked, begun;
     int lock;
     fl_journal *journal;
+    /* Optional. Called on the thread that has the journal, after that has gained rounds or been rewound. */
+    void (*on_rounds)(void *watcher, bool rewound);
+    void *watcher;
 } fl_job_dir;
 
 /* Fails if running the job would overwrite what is not its own. Changes nothing. */

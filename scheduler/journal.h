@@ -3,6 +3,7 @@
 #ifndef FL_SCHEDULER_JOURNAL_H
 #define FL_SCHEDULER_JOURNAL_H
 
+#include "base/bytes.h"
 #include "base/peer.h"
 #include "base/text.h"
 
@@ -29,11 +30,40 @@ typedef struct {
     bool counted;
 } fl_participant;
 
+typedef enum {
+    FL_ACTIVITY_DOWNLOAD,
+    FL_ACTIVITY_TRAIN,
+    FL_ACTIVITY_UPLOAD,
+    FL_ACTIVITY_AGGREGATE,
+    FL_ACTIVITY_EVALUATE,
+    FL_ACTIVITY_WAITING,
+    FL_ACTIVITIES
+} fl_activity;
+
+extern const char *const fl_activity_names[FL_ACTIVITIES];
+
+/* When a round ended, in Unix time, and what its seconds went on. All NaN if the journal does not say. */
+typedef struct {
+    double ended_at, seconds[FL_ACTIVITIES];
+} fl_timing;
+
+/* One trainer's totals over the job, and its latest figures, which are NaN while it has none. */
+typedef struct {
+    uint32_t trainer, samples, turns, downloads, uploads, drops;
+    uint32_t device; /* its index among the job's, plus one; or 0 */
+    uint32_t reason_round;
+    fl_bytes *reason; /* a string: why it was last dropped or lost; or NULL */
+    float seconds, speed, loss, score;
+} fl_account;
+
 typedef struct fl_round_record fl_round_record;
 struct fl_round_record {
     fl_round_record *next;
     int64_t round;
     fl_text line; /* of metrics.jsonl, with its line break */
+    fl_timing timing;
+    fl_account *accounts; /* those that changed */
+    size_t account_count;
     size_t participant_count;
     fl_participant participants[];
 };
@@ -70,5 +100,15 @@ typedef struct {
 
 /* Appends an fl_trainer_history to `list` for each trainer that has been in a cohort. */
 fl_status fl_journal_trainers(fl_journal *journal, fl_text *list, fl_error *error);
+
+/* Visits the rounds after this one, in order. */
+typedef void (*fl_round_visitor)(void *context, int64_t round, const char *line, const fl_timing *timing);
+fl_status fl_journal_each_round(fl_journal *journal, int64_t after, fl_round_visitor visitor, void *context,
+                                fl_error *error);
+
+/* The visitor owns each account's reason. */
+typedef void (*fl_account_visitor)(void *context, fl_account account);
+fl_status fl_journal_each_account(fl_journal *journal, fl_account_visitor visitor, void *context,
+                                  fl_error *error);
 
 #endif

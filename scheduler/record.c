@@ -47,6 +47,7 @@ void fl_record_training(fl_scheduler *scheduler) {
     }
     record->round = scheduler->round;
     fl_pooled pooled = fl_pool_figures(scheduler);
+    fl_ledger_note_phase(scheduler, pooled.figures);
     put(scheduler, "samples", json_integer(samples));
     put(scheduler, "train", pooled.figures);
     json_decref(pooled.by_class);
@@ -54,6 +55,7 @@ void fl_record_training(fl_scheduler *scheduler) {
 
 bool fl_record_evaluation(fl_scheduler *scheduler) {
     fl_pooled pooled = fl_pool_figures(scheduler);
+    fl_ledger_note_phase(scheduler, pooled.figures);
     bool scored = json_object_size(pooled.figures) > 0;
     if (scored) {
         put(scheduler, "test", json_incref(pooled.figures));
@@ -109,6 +111,7 @@ void fl_record_finish(fl_scheduler *scheduler) {
         fl_member *member = &scheduler->members[record->participants[i].trainer];
         member->expected &= record->participants[i].counted || member->contact.present;
     }
+    fl_ledger_close_round(scheduler, record);
     fl_json_format(&record->line, scheduler->line);
     fl_text_add(&record->line, "\n", 1);
     if (record->line.failed)

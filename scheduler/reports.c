@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_RESTARTS = 3, MAX_DEVICES = 16 };
+enum { MAX_RESTARTS = 3 };
 
 static void refuse(fl_scheduler *scheduler, const fl_event *event, fl_status status, const char *reason) {
     fl_complain(&scheduler->machine, "refused %s: %s", fl_peer_format(event->peer).text, reason);
@@ -27,17 +27,19 @@ static bool is_who_it_claims(fl_scheduler *scheduler, const fl_event *event, uin
     return false;
 }
 
-static void note_device(fl_scheduler *scheduler, const char *reported) {
-    char device[80];
+/* Its place in the job's list, from 1; or 0 if the list is full. */
+static uint32_t note_device(fl_scheduler *scheduler, const char *reported) {
+    char device[FL_DEVICE_BYTES];
     fl_format(device, sizeof device, "%s", reported);
-    size_t count = json_array_size(scheduler->devices);
-    for (size_t i = 0; i < count; i++) {
+    uint32_t count = (uint32_t)json_array_size(scheduler->devices);
+    for (uint32_t i = 0; i < count; i++) {
         const char *known = json_string_value(json_array_get(scheduler->devices, i));
         if (known && strcmp(known, device) == 0)
-            return;
+            return i + 1;
     }
-    if (count < MAX_DEVICES)
-        json_array_append_new(scheduler->devices, fl_json_text(device));
+    bool added =
+        count < FL_MAX_DEVICES && json_array_append_new(scheduler->devices, fl_json_text(device)) == 0;
+    return added ? count + 1 : 0;
 }
 
 /* A process declares its sample count once, in its first report. */
@@ -68,6 +70,7 @@ static void welcome(fl_scheduler *scheduler, fl_member *member, uint32_t id) {
     member->contact.present = member->expected = true;
     fl_member_tally(scheduler, member, 1);
     scheduler->roll_changed = true;
+    fl_ledger_change(scheduler, id);
     if (member->samples == 0)
         fl_say(&scheduler->machine, "trainer %u joined with an empty shard, so it sits out", id);
     else
@@ -94,7 +97,9 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         return;
     }
-    note_device(scheduler, report->device);
+    fl_ledger_change(scheduler, seat->trainer)->device = note_device(scheduler, report->device);
+    if (trained)
+        fl_ledger_note_training(scheduler, seat, report->seconds);
     if (report->warning[0])
         fl_complain(&scheduler->machine, "warning from trainer %u: %.600s", seat->trainer, report->warning);
     fl_seat_move(scheduler, seat, trained ? FL_WANTS_UPLOAD : FL_DONE);
@@ -105,6 +110,7 @@ static void follow_seat(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
                  (int64_t)report->held_round == scheduler->model_round;
     if (holds && seat->state == FL_DOWNLOADING) {
         scheduler->bytes_down += (uint64_t)scheduler->slicing.values * sizeof(float);
+        fl_ledger_change(scheduler, seat->trainer)->downloads += scheduler->task != FL__TASK__TASK_FINISH;
         fl_seat_move(scheduler, seat, FL_WORKING);
     }
     if (seat->state == FL_WORKING && report->done == seat->assignment &&

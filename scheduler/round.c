@@ -72,6 +72,7 @@ void fl_round_open(fl_scheduler *scheduler) {
     scheduler->round = scheduler->finished_round + 1;
     scheduler->round_at = scheduler->machine.now;
     scheduler->bytes_up = scheduler->bytes_down = 0;
+    memset(scheduler->ledger.seconds, 0, sizeof scheduler->ledger.seconds);
     scheduler->redraws = 0;
     scheduler->short_at = FL_NEVER;
     start_attempt(scheduler);

@@ -39,6 +39,7 @@ static void step(fl_machine *machine, const fl_event *event) {
         scheduler->stepped_at = machine->now;
         fl_durability_start(scheduler);
     }
+    fl_ledger_keep_time(scheduler);
     fl_contacts_sweep(scheduler);
     if (event->type == FL_EVENT_MESSAGE)
         take_message(scheduler, event);
@@ -68,6 +69,7 @@ static void destroy(fl_machine *machine) {
         free(scheduler->seats[i].reason);
         free(scheduler->seats[i].metrics);
     }
+    fl_ledger_free(scheduler);
     fl_transfer_stop(&scheduler->download, NULL);
     fl_bytes_release(scheduler->model);
     fl_round_records_free(scheduler->record);
@@ -116,6 +118,7 @@ static fl_status prepare(fl_scheduler *scheduler, fl_error *error) {
         !scheduler->queues[1].seats)
         return FL_NO_MEMORY(error);
     enrol_members(scheduler);
+    FL_TRY(fl_ledger_open(scheduler, error));
     FL_TRY(fl_journal_history(scheduler->settings.journal, &scheduler->history, error));
     FL_TRY(fl_journal_devices(scheduler->settings.journal, &scheduler->disk_text, error));
     scheduler->devices = json_loadb(scheduler->disk_text.data, scheduler->disk_text.size, 0, NULL);

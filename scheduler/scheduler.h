@@ -27,7 +27,8 @@ typedef struct {
     const fl_job *job;
     uint64_t incarnation;
     int64_t chunk_values;
-    double stay; /* the least seconds that a job found finished waits for its roles */
+    double stay;  /* the least seconds that a job found finished waits for its roles */
+    double epoch; /* the Unix time at which the machine's clock read 0 */
     fl_journal *journal;
     fl_results *results;
     const fl_virtual_trainers *virtual_trainers; /* or NULL; with them, the servers are in this process too */

@@ -29,6 +29,9 @@ void fl_seat_move(fl_scheduler *scheduler, fl_seat *seat, fl_seat_state state) {
     scheduler->seats_in[seat->state]--;
     scheduler->seats_in[state]++;
     seat->state = state;
+    seat->since = scheduler->machine.now;
+    if (state == FL_DOWNLOADING || state == FL_WORKING) /* so that watchers see it */
+        fl_ledger_change(scheduler, seat->trainer);
     if (state <= FL_WANTS_UPLOAD && !seat->queued[state]) {
         fl_seat_queue *queue = &scheduler->queues[state];
         queue->seats[(queue->first + queue->count++) % scheduler->seat_capacity] =
@@ -68,6 +71,7 @@ void fl_seat_drop(fl_scheduler *scheduler, fl_seat *seat, fl_drop drop, const ch
     fl_vformat(reason, sizeof reason, format, arguments);
     va_end(arguments);
     set_reason(scheduler, seat, drop, reason);
+    fl_ledger_blame(scheduler, seat->trainer, reason);
     if (drop >= FL_DROP_REFUSED)
         scheduler->members[seat->trainer].refused_round = (uint32_t)scheduler->round;
     fl_seat_move(scheduler, seat, FL_DROPPED);
@@ -89,7 +93,7 @@ void fl_seat_add(fl_scheduler *scheduler, uint32_t trainer) {
         set_reason(scheduler, seat, FL_DROP_REFUSED, "its key is revoked");
     else
         set_reason(scheduler, seat, FL_DROP_ABSENT,
-                   member->barred ? "it claims more samples than the job allows" : "not connected");
+                   member->barred ? "it claims more samples than the job allows" : FL_NOT_CONNECTED);
 }
 
 void fl_seats_clear(fl_scheduler *scheduler, Fl__Task task) {

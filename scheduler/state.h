@@ -7,6 +7,7 @@
 #include "net/metrics.h"
 #include "net/transfer.h"
 #include "scheduler/scheduler.h"
+#include "scheduler/view.h"
 
 typedef enum {
     FL_RESTORING, /* the servers return to a checkpoint */
@@ -81,6 +82,7 @@ typedef struct {
     uint32_t trainer, samples; /* as it was known when the round opened; 0 if it was not */
     uint64_t assignment;
     fl_seat_state state;
+    double since; /* when it took that state */
     fl_drop drop;
     int restarts;
     bool queued[2]; /* by FL_WANTS_DOWNLOAD and FL_WANTS_UPLOAD */
@@ -107,6 +109,19 @@ typedef struct {
 } fl_seat_queue;
 
 typedef struct {
+    fl_account account;
+    bool opened, listed, changed;
+} fl_ledger_entry;
+
+typedef struct {
+    fl_ledger_entry *entries;          /* by id */
+    uint32_t listed[FL_VIEW_TRAINERS]; /* a ring of the ids that watchers see */
+    size_t listings;
+    fl_text changed;               /* ids, since the last round's record */
+    double seconds[FL_ACTIVITIES]; /* of this round */
+} fl_ledger;
+
+typedef struct {
     fl_machine machine;
     fl_scheduler_settings settings;
     const fl_recipe *recipe;
@@ -122,6 +137,7 @@ typedef struct {
     fl_server_view *servers;
     bool servers_stale; /* they have not heard the latest */
     json_t *devices;
+    fl_ledger ledger;
     double stepped_at, sweep_at;
 
     bool joined;
@@ -233,7 +249,24 @@ void fl_record_training(fl_scheduler *scheduler);
 bool fl_record_evaluation(fl_scheduler *scheduler);
 void fl_record_finish(fl_scheduler *scheduler);
 
+/* ledger.c */
+fl_account fl_account_empty(uint32_t trainer);
+fl_status fl_ledger_open(fl_scheduler *scheduler, fl_error *error);
+void fl_ledger_free(fl_scheduler *scheduler);
+/* The trainer's account, which the round's record will then hold. */
+fl_account *fl_ledger_change(fl_scheduler *scheduler, uint32_t trainer);
+void fl_ledger_blame(fl_scheduler *scheduler, uint32_t trainer, const char *reason);
+void fl_ledger_note_training(fl_scheduler *scheduler, const fl_seat *seat, double claimed_seconds);
+/* At the end of training or evaluation, with its pooled figures. */
+void fl_ledger_note_phase(fl_scheduler *scheduler, const json_t *figures);
+void fl_ledger_close_round(fl_scheduler *scheduler, fl_round_record *record);
+/* Books the time since the last event. Call it before this one changes anything. */
+void fl_ledger_keep_time(fl_scheduler *scheduler);
+
 /* waiting.c */
+/* Since when the job has been unable to go on, or FL_NEVER; and without whom. */
+double fl_blocked_since(const fl_scheduler *scheduler);
+void fl_describe_awaited(const fl_scheduler *scheduler, char *out, size_t size);
 void fl_joining_advance(fl_scheduler *scheduler);
 void fl_waiting_watch(fl_scheduler *scheduler);
 

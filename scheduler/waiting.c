@@ -79,7 +79,12 @@ static bool round_is_stuck(const fl_scheduler *scheduler) {
            scheduler->seats_in[FL_DONE] < scheduler->needed;
 }
 
-static void describe_awaited(const fl_scheduler *scheduler, char *out, size_t size) {
+double fl_blocked_since(const fl_scheduler *scheduler) {
+    return round_is_stuck(scheduler) ? FL_MIN(scheduler->blocked_at, scheduler->short_at)
+                                     : scheduler->blocked_at;
+}
+
+void fl_describe_awaited(const fl_scheduler *scheduler, char *out, size_t size) {
     id_list servers = {0};
     id_list trainers = {0};
     for (uint32_t id = 0; id < scheduler->slicing.servers; id++)
@@ -112,7 +117,7 @@ static void say_awaited(fl_scheduler *scheduler, bool waiting) {
     scheduler->awaited_at = FL_MIN(scheduler->awaited_at, machine->now + pause);
     if (machine->now >= scheduler->awaited_at) {
         char awaited[sizeof scheduler->awaited];
-        describe_awaited(scheduler, awaited, sizeof awaited);
+        fl_describe_awaited(scheduler, awaited, sizeof awaited);
         if (awaited[0] && (strcmp(awaited, scheduler->awaited) != 0 ||
                            machine->now - scheduler->awaited_said_at >= REPEAT_SECONDS)) {
             fl_say(machine, "waiting for %s", awaited);
@@ -131,8 +136,7 @@ void fl_waiting_watch(fl_scheduler *scheduler) {
     bool joining = scheduler->phase == FL_JOINING;
     bool blocked = !fl_servers_present(scheduler) || (joining && !has_enough(scheduler));
     scheduler->blocked_at = blocked ? FL_MIN(scheduler->blocked_at, machine->now) : FL_NEVER;
-    double since = round_is_stuck(scheduler) ? FL_MIN(scheduler->blocked_at, scheduler->short_at)
-                                             : scheduler->blocked_at;
+    double since = fl_blocked_since(scheduler);
     say_awaited(scheduler, joining || since != FL_NEVER);
     double limit = scheduler->recipe->federation.give_up_after;
     if (machine->now - since < limit) {
@@ -140,7 +144,7 @@ void fl_waiting_watch(fl_scheduler *scheduler) {
         return;
     }
     char awaited[sizeof scheduler->awaited];
-    describe_awaited(scheduler, awaited, sizeof awaited);
+    fl_describe_awaited(scheduler, awaited, sizeof awaited);
     fl_abandon(scheduler, FL_FAILED,
                "gave up after waiting %g s for %s; the job can be resumed by the same commands", limit,
                awaited[0] ? awaited : "enough updates");

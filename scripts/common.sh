@@ -33,6 +33,9 @@ install_packages() {
             ;;
         data) wanted+=(dataset-fashion-mnist) ;;
         test) wanted+=(libcmocka-dev python3-venv protobuf-compiler iproute2) ;;
+        browser) # Ubuntu has Chromium only as a snap, so there the page's tests are skipped
+            if grep -qx ID=debian /etc/os-release; then wanted+=(chromium fonts-liberation); fi
+            ;;
         lint) wanted+=(clang clang-format clang-tidy libclang-rt-dev libomp-dev shellcheck) ;;
         *) die "there is no package set '$set'" 2 ;;
         esac

@@ -9,7 +9,7 @@ source "$(dirname "$(readlink -f "$0")")/common.sh"
 case ${1:-build} in
 build) install_packages build ;;
 test | reference | bench)
-    install_packages build data test
+    install_packages build data test browser
     install_python "$1"
     ;;
 -h | --help) usage ;;

@@ -8,7 +8,8 @@ static const char *describe(const fl_server *server) {
     return server->sum_task.busy ? "aggregating" : "serving";
 }
 
-fl_sight fl_server_look(const fl_machine *machine) {
+fl_sight fl_server_look(const fl_machine *machine, double now) {
+    (void)now;
     const fl_server *server = (const fl_server *)machine;
     double transfers = 0;
     for (size_t place = 0; place < FL_MAX_CREDITS; place++)

@@ -26,6 +26,6 @@ typedef struct {
 fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine, fl_error *error);
 
 /* Its state is connecting, restoring, serving or aggregating. */
-fl_sight fl_server_look(const fl_machine *machine);
+fl_sight fl_server_look(const fl_machine *machine, double now);
 
 #endif

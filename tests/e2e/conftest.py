@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("federation", "own_code", "prefix", "rogue", "support")
+pytest.register_assert_rewrite("browser", "federation", "own_code", "prefix", "rogue", "support", "watching")
 
 from federation import Job  # noqa: E402 (only modules imported after that call are rewritten)
 from prefix import Prefix  # noqa: E402

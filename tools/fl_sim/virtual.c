@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "job/claim.h"
 #include "net/loop.h"
-#include "scheduler/job_dir.h"
+#include "scheduler/watch/watch.h"
 #include "server/server.h"
 #include "server/storage.h"
 #include "trainer/client/client.h"
@@ -37,6 +37,7 @@ typedef struct {
     fl_virtual_trainers population;
     fl_loop *loop;
     fl_job_dir dir;
+    fl_watch *watch;
     int scheduler_lock;
     fl_machine *scheduler;
     hosted_server servers[FL_MAX_SERVERS];
@@ -189,6 +190,7 @@ static fl_status create_scheduler(simulation *sim, int workers, fl_error *error)
     fl_scheduler_settings settings = {.job = job,
                                       .incarnation = sim->incarnation,
                                       .chunk_values = FL_CHUNK_VALUES,
+                                      .epoch = fl_epoch(),
                                       .journal = sim->dir.journal,
                                       .results = &sim->dir.results,
                                       .virtual_trainers = &sim->population};
@@ -215,6 +217,10 @@ static fl_status run(simulation *sim, fl_error *error) {
     fl_log("job %s: %" PRId64 " virtual trainers, %d at a time on %s; results go to %s", job->recipe.name,
            job->recipe.federation.trainers, workers, sim->learner->device, sim->dir.folder.text);
     fl_native_learner_announce(sim->learner);
+    fl_address dashboard = job->recipe.network.dashboard;
+    if (!fl_recipe_is_overridden(&job->recipe, "network.dashboard") && !fl_address_is_off(&dashboard))
+        dashboard = (fl_address){"127.0.0.1", 0};
+    FL_TRY(fl_watch_start(&sim->dir, sim->scheduler, sim->loop, dashboard, &sim->watch, error));
     for (size_t id = 0; id < sim->server_count; id++) {
         fl_machine_wake(sim->servers[id].machine, fl_now());
         settle(sim, sim->servers[id].machine);
@@ -231,6 +237,7 @@ fl_status fl_sim_virtual(const fl_sim_request *request, fl_error *error) {
     simulation sim = {.request = request, .incarnation = fl_new_incarnation(), .scheduler_lock = -1};
     fl_status status = run(&sim, error);
     fl_loop_free(sim.loop);
+    fl_watch_end(sim.watch, status, error);
     for (uint32_t id = 0; sim.trainers && id < request->job->recipe.federation.trainers; id++)
         if (sim.trainers[id])
             free_trainer(&sim, id);
@@ -244,6 +251,7 @@ fl_status fl_sim_virtual(const fl_sim_request *request, fl_error *error) {
     status = fl_job_dir_close(&sim.dir, status, status != FL_OK && fl_was_stopped(error), error);
     if (sim.scheduler_lock >= 0)
         close(sim.scheduler_lock);
+    fl_watch_free(sim.watch);
     fl_native_learner_free(sim.learner);
     fl_text_free(&sim.mail);
     free(sim.trainers);

@@ -315,7 +315,8 @@ static void step(fl_machine *machine, const fl_event *event) {
         report(client, beat);
 }
 
-fl_sight fl_client_look(const fl_machine *machine) {
+fl_sight fl_client_look(const fl_machine *machine, double now) {
+    (void)now;
     const fl_client *client = (const fl_client *)machine;
     static const char *const working[] = {"idle", "training", "evaluating", "saving"};
     const char *state = "waiting";

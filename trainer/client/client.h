@@ -26,7 +26,7 @@ typedef struct {
 fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine, fl_error *error);
 
 /* Its state is connecting, idle, downloading, training, evaluating, waiting, uploading or saving. */
-fl_sight fl_client_look(const fl_machine *machine);
+fl_sight fl_client_look(const fl_machine *machine, double now);
 
 /* Ends the machine and tells the scheduler so: that it failed for this reason, or with "" that it left. */
 void fl_client_leave(fl_machine *machine, const char *failure);

@@ -1,0 +1,105 @@
+/* The journal's tables for watching a job. Recovery needs neither, and a journal may lack their rows. */
+#include "scheduler/database.h"
+
+#include <math.h>
+
+const char *const fl_activity_names[FL_ACTIVITIES] = {"download",  "train",    "upload",
+                                                      "aggregate", "evaluate", "waiting"};
+
+fl_status fl_journal_prepare_figures(fl_journal *journal, fl_error *error) {
+    return fl_database_execute(
+        journal,
+        "CREATE TABLE IF NOT EXISTS timings (download REAL, train REAL, upload REAL, aggregate REAL,"
+        " evaluate REAL, waiting REAL, round INTEGER PRIMARY KEY, ended_microseconds INTEGER);"
+        "CREATE TABLE IF NOT EXISTS accounts (reason TEXT, seconds REAL, speed REAL, loss REAL, score REAL,"
+        " trainer INTEGER PRIMARY KEY, samples INTEGER, turns INTEGER, downloads INTEGER, uploads INTEGER,"
+        " drops INTEGER, reason_round INTEGER, device INTEGER);"
+        "DELETE FROM accounts WHERE NOT EXISTS (SELECT * FROM rounds)",
+        error);
+}
+
+fl_status fl_journal_add_figures(fl_journal *journal, const fl_round_record *record, fl_error *error) {
+    FL_TRY(fl_database_ask(journal,
+                           (fl_query){.sql = "REPLACE INTO timings VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                                      .reals = record->timing.seconds,
+                                      .real_count = FL_ACTIVITIES,
+                                      .numbers = {record->round, llround(record->timing.ended_at * 1e6)}},
+                           error));
+    for (size_t i = 0; i < record->account_count; i++) {
+        const fl_account *one = &record->accounts[i];
+        const double reals[] = {one->seconds, one->speed, one->loss, one->score};
+        FL_TRY(fl_database_ask(
+            journal,
+            (fl_query){.sql = "REPLACE INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                       .text = one->reason ? one->reason->data : "",
+                       .reals = reals,
+                       .real_count = FL_COUNT(reals),
+                       .numbers = {one->trainer, one->samples, one->turns, one->downloads, one->uploads,
+                                   one->drops, one->reason_round, one->device}},
+            error));
+    }
+    return FL_OK;
+}
+
+static double real_at(sqlite3_stmt *row, int column) {
+    return sqlite3_column_type(row, column) == SQLITE_NULL ? NAN : sqlite3_column_double(row, column);
+}
+
+static uint32_t count_at(sqlite3_stmt *row, int column) {
+    return (uint32_t)sqlite3_column_int64(row, column);
+}
+
+typedef struct {
+    fl_account_visitor account;
+    fl_round_visitor round;
+    void *context;
+} visit;
+
+static void take_account(void *context, sqlite3_stmt *row) {
+    const visit *self = context;
+    const unsigned char *reason = sqlite3_column_text(row, 0);
+    size_t length = (size_t)sqlite3_column_bytes(row, 0);
+    self->account(self->context, (fl_account){.reason = length > 0 ? fl_bytes_copy(reason, length + 1) : NULL,
+                                              .seconds = (float)real_at(row, 1),
+                                              .speed = (float)real_at(row, 2),
+                                              .loss = (float)real_at(row, 3),
+                                              .score = (float)real_at(row, 4),
+                                              .trainer = count_at(row, 5),
+                                              .samples = count_at(row, 6),
+                                              .turns = count_at(row, 7),
+                                              .downloads = count_at(row, 8),
+                                              .uploads = count_at(row, 9),
+                                              .drops = count_at(row, 10),
+                                              .reason_round = count_at(row, 11),
+                                              .device = count_at(row, 12)});
+}
+
+fl_status fl_journal_each_account(fl_journal *journal, fl_account_visitor visitor, void *context,
+                                  fl_error *error) {
+    return fl_database_ask(journal,
+                           (fl_query){.sql = "SELECT * FROM accounts ORDER BY trainer",
+                                      .on_row = take_account,
+                                      .context = &(visit){.account = visitor, .context = context}},
+                           error);
+}
+
+static void take_round(void *context, sqlite3_stmt *row) {
+    const visit *self = context;
+    fl_timing timing = {.ended_at = real_at(row, FL_ACTIVITIES + 1) * 1e-6};
+    for (int i = 0; i < FL_ACTIVITIES; i++)
+        timing.seconds[i] = real_at(row, i);
+    const char *line = (const char *)sqlite3_column_text(row, FL_ACTIVITIES + 2);
+    self->round(self->context, sqlite3_column_int64(row, FL_ACTIVITIES + 3), line ? line : "", &timing);
+}
+
+fl_status fl_journal_each_round(fl_journal *journal, int64_t after, fl_round_visitor visitor, void *context,
+                                fl_error *error) {
+    return fl_database_ask(
+        journal,
+        (fl_query){.sql = "SELECT timings.*, line, rounds.round FROM rounds LEFT JOIN timings USING (round)"
+                          " WHERE rounds.round > ? ORDER BY rounds.round",
+                   .numbers = {after},
+                   .on_row = take_round,
+                   .context = &(visit){.round = visitor, .context = context}},
+        error);
+}
