@@ -118,7 +118,7 @@ static fl_bytes *make_view(const fl_scheduler *scheduler, double now) {
     view->phase_seconds = scheduler->generation != 0 ? now - scheduler->phase_at : 0;
     view->cohort = scheduler->seat_count - scheduler->seats_in[FL_DROPPED];
     view->done = scheduler->seats_in[FL_DONE];
-    view->needed = scheduler->needed;
+    view->dropped = scheduler->seats_in[FL_DROPPED];
     view_waiting(scheduler, view, now);
     for (size_t i = 0; i < FL_COUNT(view->devices); i++) {
         const char *device = json_string_value(json_array_get(scheduler->devices, i));

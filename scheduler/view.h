@@ -44,7 +44,7 @@ typedef struct {
     bool in_round, is_virtual;
     int64_t finished_round, durable_round;
     double round_seconds, phase_seconds, starts_in, gives_up_in;
-    size_t cohort, done, needed; /* in this phase */
+    size_t cohort, done, dropped; /* in this phase; the first is less the last */
     size_t servers_present;
     char awaited[300]; /* whom the job cannot go on without */
     char devices[FL_MAX_DEVICES][FL_DEVICE_BYTES];

@@ -87,6 +87,7 @@ static void add_present(const fl_scene *scene, fl_text *text) {
     add_count(text, "finished", view->finished_round);
     add_count(text, "cohort", (int64_t)view->cohort);
     add_count(text, "done", (int64_t)view->done);
+    add_count(text, "dropped", (int64_t)view->dropped);
     add_count(text, "servers", (int64_t)view->servers_present);
     add_number(text, "round_seconds", COARSE, view->round_seconds);
     add_number(text, "phase_seconds", COARSE, view->phase_seconds);

@@ -109,6 +109,8 @@ def test_a_report_shows_the_figures_of_metrics_jsonl_in_either_theme_and_a_narro
 def test_a_job_that_failed_in_its_first_round_says_why(browser, tmp_path):
     url = open_report(browser, simulate(tmp_path, {"local.lr": 1e30}, status=1))
     assert browser.text("#status") == "Failed" and "diverged in round 1" in browser.text("#banner")
+    assert [row["Trainer"] for row in browser.table("#drops")] == list("0123")
+    assert browser.texts("#states button") == ["all 4", "idle 4"]
     assert browser.problems == [] and browser.requests == [url]
 
 

@@ -73,7 +73,7 @@ class Chart {
 
   // Draws the axes, and sets x and y, which turn a round and a value into pixels.
   frame(axis, firstRound, lastRound) {
-    const left = 14 + 6.6 * Math.max(...axis.ticks.map((tick) => axis.label(tick).length), 3);
+    const left = 14 + 6.6 * Math.max(...axis.ticks.map((tick) => axis.label(tick).length), 4.5);
     const right = this.box.clientWidth - 8;
     const bottom = (this.bottom = this.box.clientHeight - 22);
     this.x = (round) => left + ((round - firstRound) / (lastRound - firstRound)) * (right - left);

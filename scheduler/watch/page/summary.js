@@ -50,9 +50,9 @@ function showProgress({ job, now, history }, tone) {
   const rounds = Math.max(job.rounds, finished);
   fill(byId("round"), inRound ? `Round ${count(now.round)} of ${count(rounds)}` : `${count(finished)} of ${plural(rounds, "round")}`);
   const counted = now.phase === "training" || now.phase === "evaluating";
-  const tally = counted && now.cohort ? `: ${count(now.done)} of ${plural(now.cohort, "trainer")} done` : "";
-  fill(byId("phase"), running ? capital(now.phase) + tally : `Ended ${clock(now.time, true)}`);
-  const part = !inRound ? 0 : now.phase === "training" ? (0.9 * now.done) / (now.cohort || 1) : 0.9;
+  const tally = counted && now.cohort ? `: ${count(now.done)} of ${plural(now.cohort + now.dropped, "trainer")} done` : "";
+  fill(byId("phase"), running ? capital(now.phase) + tally + (tally && now.dropped ? `, ${count(now.dropped)} dropped` : "") : `Ended ${clock(now.time, true)}`);
+  const part = !inRound ? 0 : now.phase === "training" ? (0.9 * now.done) / (now.cohort + now.dropped || 1) : 0.9;
   const percent = (100 * (finished + part)) / rounds;
   byId("progress").className = `track ${tone}`;
   byId("progress").setAttribute("aria-valuenow", Math.floor(percent));

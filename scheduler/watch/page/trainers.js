@@ -107,7 +107,7 @@ function trainerColumns({ now, history }, rows) {
   const has = (key) => rows.some((row) => row[key] !== null && row[key] !== "");
   const running = now.status === "running";
   const problem = (reason, row) =>
-    reason ? [reason, element("span", "note", row.reason_round ? ` in round ${count(row.reason_round)}` : "")] : "";
+    reason ? [reason, element("span", "note", row.reason_round ? ` in\u00a0round\u00a0${count(row.reason_round)}` : "")] : "";
   return [
     { key: "id", title: "Id", kind: "words", cell: String },
     { key: "state", title: running ? "State" : "Last state", kind: "words", cell: (state, row) => stateCell(state, running && row.since) },
@@ -129,6 +129,7 @@ class TrainerList {
   constructor() {
     this.table = new Table(byId("trainers"), "id", false);
     this.state = "";
+    this.seen = new Set();
     this.chips = new Map(["", ...Object.keys(STATES)].map((state) => [state, button("chip", "", () => this.filter(state))]));
     byId("states").append(...this.chips.values());
     byId("search").addEventListener("input", () => this.filter(this.state));
@@ -152,8 +153,9 @@ class TrainerList {
     this.data = data;
     for (const [state, chip] of this.chips) {
       const number = state ? data.now.states[state] : data.job.trainers;
-      // A chip stays once it has come, so that the rest do not move under the pointer.
-      chip.hidden = number === 0 && (!chip.firstChild || chip.hidden);
+      // While the job runs, a chip stays once it has come, so that the rest do not move under the pointer.
+      if (number > 0) this.seen.add(state);
+      chip.hidden = number === 0 && state !== this.state && !(this.seen.has(state) && data.now.status === "running");
       chip.setAttribute("aria-pressed", state === this.state);
       fill(chip, element("span", state && `key ${STATES[state][0]}`, `${state || "all"} ${count(number)}`));
     }
@@ -170,13 +172,19 @@ class TrainerList {
 const trainerList = new TrainerList();
 const dropTable = new Table(byId("drops"), "last", true);
 
-function showDrops({ history }) {
+function showDrops(data) {
+  const { history } = data;
+  const uncommitted = trainerRows(data)
+    .filter(({ reason, reason_round }) => reason && reason_round > history.rounds)
+    .map(({ id, reason, reason_round }) => ({ id, reason, first: reason_round, last: reason_round, test: null }));
+  const drops = [...uncommitted, ...history.drops];
+  const phase = (test) => (test === null ? "not committed" : test ? "evaluation" : "training");
   const columns = [
     { key: "last", title: "Rounds", kind: "words", cell: (last, { first }) => span(first, last) },
     { key: "id", title: "Trainer", kind: "words", cell: String },
-    { key: "test", title: "From", kind: "words", cell: (test) => (test ? "evaluation" : "training") },
+    { key: "test", title: "From", kind: "words", cell: phase },
     { key: "reason", title: "Reason", kind: "prose", cell: String },
   ];
   const remark = history.drops_left_out ? "These are the latest; metrics.jsonl has them all." : "";
-  dropTable.show(columns, history.drops, history.drops.length ? remark : "No trainer has been dropped.");
+  dropTable.show(columns, drops, drops.length ? remark : "No trainer has been dropped.");
 }
