@@ -73,7 +73,7 @@ class Chart {
 
   // Draws the axes, and sets x and y, which turn a round and a value into pixels.
   frame(axis, firstRound, lastRound) {
-    const left = 14 + 6.6 * Math.max(...axis.ticks.map((tick) => axis.label(tick).length), 4.5);
+    const left = 14 + 6.6 * Math.max(...axis.ticks.map((tick) => axis.label(tick).length), 4.6);
     const right = this.box.clientWidth - 8;
     const bottom = (this.bottom = this.box.clientHeight - 22);
     this.x = (round) => left + ((round - firstRound) / (lastRound - firstRound)) * (right - left);
@@ -87,7 +87,7 @@ class Chart {
     for (const round of multiples(1, Math.floor(lastRound / step), step)) {
       const label = round >= 1e5 ? compact(round) : count(round);
       const x = Math.min(this.x(round), right + 14 - 3.3 * label.length);
-      if (x - 3.3 * label.length > 36) this.add("text", { x, y: bottom + 18, "text-anchor": "middle" }, label);
+      if (x - 3.3 * label.length > 35) this.add("text", { x, y: bottom + 18, "text-anchor": "middle" }, label);
     }
     this.add("text", { x: 0, y: bottom + 18 }, "round");
   }

@@ -89,6 +89,9 @@ function trainerRows({ trainers: { fields, rows } }) {
   return rows.map((row) => Object.fromEntries(fields.map((field, i) => [field, row[i]])));
 }
 
+// For text that its cell may cut short.
+const clipped = (text) => Object.assign(element("span", "", text), { title: text });
+
 function stateCell(state, since) {
   const label = element("span", `state ${STATES[state][0]}`, state);
   label.title = STATES[state][1];
@@ -106,8 +109,7 @@ function trainerColumns({ now, history }, rows) {
   const fastest = Math.max(...rows.map(({ speed }) => speed));
   const has = (key) => rows.some((row) => row[key] !== null && row[key] !== "");
   const running = now.status === "running";
-  const problem = (reason, row) =>
-    reason ? [reason, element("span", "note", row.reason_round ? ` in\u00a0round\u00a0${count(row.reason_round)}` : "")] : "";
+  const problem = (reason, { reason_round: round }) => clipped(reason && round ? `Round ${count(round)}: ${reason}` : reason);
   return [
     { key: "id", title: "Id", kind: "words", cell: String },
     { key: "state", title: running ? "State" : "Last state", kind: "words", cell: (state, row) => stateCell(state, running && row.since) },
@@ -120,8 +122,8 @@ function trainerColumns({ now, history }, rows) {
     { key: "score", title: `Test ${history.leading}`, cell: figure, hint: `The last ${history.leading} on its own test data` },
     { key: "up", title: "Sent", cell: bytes },
     { key: "down", title: "Received", cell: bytes },
-    { key: "device", title: "Device", kind: "words", cell: (device) => Object.assign(element("span", "", device), { title: device }) },
-    { key: "reason", title: "Last problem", kind: "prose", cell: problem },
+    { key: "device", title: "Device", kind: "words", cell: clipped },
+    { key: "reason", title: "Last problem", kind: "words", cell: problem },
   ].filter(({ key }) => key === "id" || has(key));
 }
 
