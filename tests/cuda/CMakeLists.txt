@@ -39,6 +39,8 @@ add_custom_target(double_self_test ALL
   COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:fl_self_test> prefix/bin
   DEPENDS double_prefix fl_self_test)
 
-flurry_test(test_cuda_steps SOURCES test_cuda_steps.c USES fl_cuda_on_host)
+foreach(name steps mishaps)
+  flurry_test(test_cuda_${name} SOURCES test_cuda_${name}.c training.c USES fl_cuda_on_host)
+endforeach()
 
 include(Plants.cmake)

@@ -1,72 +1,8 @@
-/* What the CUDA back end costs and leaves behind, by the double's counts. The back end is linked in, not
- * loaded. */
+/* What the CUDA back end costs and leaves behind, by the double's counts. */
 #include "base/text.h"
-#include "nn/plugin.h"
-#include "tests/cuda/double/double.h"
-#include "tests/support/check.h"
+#include "training.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-fl_status fl_plugin_load(const fl_plugin **plugin, __attribute__((unused)) fl_error *error) {
-    *plugin = &fl_cuda_plugin;
-    return FL_OK;
-}
-
-fl_status fl_driver_probe(__attribute__((unused)) fl_error *error) {
-    return FL_OK;
-}
-
-enum { BATCH = 4, DIGIT = 28 * 28, SIDE = 64, STEPS = 12 };
-
-static const float blank[BATCH * 3 * SIDE * SIDE];
-static const int32_t labels[BATCH] = {3, 1, 4, 1};
-
-static fl_graph *graph;
-static fl_network *network;
-static fl_double_counts before;
-
-#define SPENT(name) (fl_double_count().name - before.name)
-
-static void start(fl_model_spec spec, fl_optimizer_settings optimizer) {
-    fl_network_settings settings = {.device = "cuda",
-                                    .threads = 1,
-                                    .max_batch = BATCH,
-                                    .optimizer = &optimizer,
-                                    .max_clicks = 16,
-                                    .deterministic = true};
-    assert_ok(fl_model_build(&spec, &graph, &test_error));
-    assert_ok(fl_network_new(graph, &settings, &network, &test_error));
-    float *weights = calloc((size_t)fl_graph_layout(graph)->size, sizeof *weights);
-    assert_non_null(weights);
-    fl_graph_initialise(graph, 1, weights);
-    assert_ok(fl_network_set_weights(network, weights, &test_error));
-    free(weights);
-    before = fl_double_count();
-}
-
-/* Each step has another rate, as under a schedule. */
-static void train(const fl_batch *batches, int count, int steps) {
-    for (int step = 0; step < steps; step++)
-        assert_ok(fl_network_train(network, &batches[step % count], 1e-3 / (1 + step), &test_error));
-}
-
-static void finish(int64_t samples) {
-    fl_totals totals;
-    assert_ok(fl_network_take_totals(network, &totals, &test_error));
-    assert_int_equal(totals.samples, samples);
-    assert_true(totals.loss > 0);
-    assert_int_equal(SPENT(pageable_bytes), 0);
-    fl_network_free(network);
-    fl_graph_free(graph);
-}
-
-static const fl_model_spec lenet = {.name = "lenet", .channels = 1, .height = 28, .width = 28, .classes = 10};
-static const fl_model_option small[] = {{"short_side", 32}, {"long_side", SIDE}, {"channels", 8},
-                                        {"pyramid", 8},     {"hidden", 8},       {"region_samples", 4}};
-static const fl_model_spec detector = {
-    .name = "faster_rcnn_tiny", .classes = 2, .options = small, .option_count = FL_COUNT(small)};
-static const fl_optimizer_settings sgd = {.name = "sgd"};
 
 TEST(a_step_of_fixed_shape_is_one_graph_and_never_leaves_the_device_idle) {
     const fl_optimizer_settings optimizers[] = {
@@ -139,27 +75,34 @@ TEST(a_detector_chooses_algorithms_once_for_each_shape_and_allocates_nothing) {
     assert_int_equal(fl_double_count().live_objects, 0);
 }
 
-TEST(any_allocation_may_fail_and_leaves_nothing_behind) {
-    const fl_model_option wide[] = {{"embedding", 8}, {"hidden", 160}};
-    const fl_model_spec specs[] = {
-        lenet, {.name = "gru4rec", .classes = 10, .options = wide, .option_count = FL_COUNT(wide)}, detector};
-    const fl_network_settings settings = {
-        .device = "cuda", .threads = 1, .max_batch = 1, .optimizer = &sgd, .max_clicks = 16};
-    for (size_t i = 0; i < FL_COUNT(specs); i++) {
-        assert_ok(fl_model_build(&specs[i], &graph, &test_error));
-        before = fl_double_count();
-        assert_ok(fl_network_new(graph, &settings, &network, &test_error));
-        fl_network_free(network);
-        const int64_t allocations = SPENT(allocations);
-        assert_true(allocations > 10);
-        for (int64_t after = 0; after < allocations; after++) {
-            fl_double_fail_allocation(after);
-            assert_int_not_equal(fl_network_new(graph, &settings, &network, &test_error), FL_OK);
-            assert_non_null(strstr(test_error.message, " MiB"));
-            assert_int_equal(fl_double_count().live_objects, 0);
-        }
-        fl_graph_free(graph);
+TEST(a_gru_gets_more_working_memory_once_if_a_batch_needs_it) {
+    static const int32_t items[16] = {1, 2, 3};
+    const fl_batch batch = {.size = 1, .lengths = (int32_t[]){16}, .items = items};
+    start(wide_gru, sgd);
+    train(&batch, 1, 1);
+    assert_int_equal(SPENT(allocations), 1);
+    train(&batch, 1, 2);
+    assert_int_equal(SPENT(allocations), 1);
+    finish(3 * 15);
+    assert_int_equal(fl_double_count().live_objects, 0);
+}
+
+TEST(algorithms_are_chosen_anew_when_too_many_shapes_have_been_met) {
+    enum { LAYERS = 30, MOST_ROWS = 100 };
+    static const int32_t zeros[MOST_ROWS];
+    assert_ok(fl_graph_new((fl_shape){1, 1, 1}, &graph, &test_error));
+    for (int i = 1; i <= LAYERS; i++) {
+        char name[16];
+        fl_format(name, sizeof name, "layer%d", i);
+        const fl_layer layer = {.kind = FL_LAYER_CONVOLUTION, .outputs = i + 1, .window = {3, 1, 1}};
+        assert_ok(
+            fl_graph_add(graph, name, layer, (const char *[]){fl_graph_output(graph)->name}, 1, &test_error));
     }
+    start_graph(MOST_ROWS, sgd);
+    for (int step = 0; step <= MOST_ROWS; step++)
+        train(&(fl_batch){.size = 1 + step % MOST_ROWS, .inputs = blank, .labels = zeros}, 1, 1);
+    assert_int_equal(SPENT(searches), (MOST_ROWS + 1) * (3 * LAYERS - 1));
+    finish(MOST_ROWS * (MOST_ROWS + 1) / 2 + 1);
 }
 
 int main(void) {
@@ -169,7 +112,8 @@ int main(void) {
         cmocka_unit_test(resident_images_are_not_sent_again),
         cmocka_unit_test(steps_on_sessions_neither_allocate_nor_stall),
         cmocka_unit_test(a_detector_chooses_algorithms_once_for_each_shape_and_allocates_nothing),
-        cmocka_unit_test(any_allocation_may_fail_and_leaves_nothing_behind),
+        cmocka_unit_test(a_gru_gets_more_working_memory_once_if_a_batch_needs_it),
+        cmocka_unit_test(algorithms_are_chosen_anew_when_too_many_shapes_have_been_met),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -118,6 +118,8 @@ static cudnnStatus_t queue(cudnnHandle_t handle, fl_double_direction direction, 
     fl_double_check_apart("the input and the output", &read.x, &read.y);
     request call = {read, direction, factors, workspace,
                     fl_double_use_algorithm(&read, direction, algorithm, workspace, bytes)};
+    if (fl_double_work_fails(stream))
+        return CUDNN_STATUS_EXECUTION_FAILED;
     fl_double_counted.rounded_calls += fl_double_allows_tf32(read.math);
     FL_DOUBLE_QUEUE(stream, compute, call);
     return CUDNN_STATUS_SUCCESS;

@@ -116,6 +116,8 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa, cubl
     call.b = operand("B", B, transb, k, n, ldb);
     call.c = operand("C", C, CUBLAS_OP_N, m, n, ldc);
     FL_DOUBLE_NEED(!overlap(call.a, call.c) && !overlap(call.b, call.c), "C overlaps an operand");
+    if (fl_double_work_fails(handle->stream))
+        return CUBLAS_STATUS_NOT_INITIALIZED;
     fl_double_counted.rounded_calls += handle->tf32;
     FL_DOUBLE_QUEUE(handle->stream, multiply, call);
     return CUBLAS_STATUS_SUCCESS;

@@ -69,6 +69,9 @@ void fl_double_queue(cudaStream_t stream, fl_double_task task, const void *argum
 #define FL_DOUBLE_QUEUE(stream, function, arguments)                                                         \
     fl_double_queue(stream, (fl_double_task){.run = (function)}, &(arguments), sizeof(arguments))
 
+/* Whether the call that is about to queue work must return an error instead. */
+bool fl_double_work_fails(cudaStream_t stream);
+
 void fl_double_finish_stream(cudaStream_t stream);
 void fl_double_finish_device(void);
 bool fl_double_is_capturing(cudaStream_t stream);

@@ -42,4 +42,7 @@ fl_double_counts fl_double_count(void);
  */
 void fl_double_fail_allocation(int64_t after);
 
+/* The same for launches of kernels, products, convolutions and recurrences. A failure spoils a capture. */
+void fl_double_fail_work(int64_t after);
+
 #endif

@@ -63,11 +63,15 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
                    "this thread began no capture on this stream");
     cudaGraph_t graph = *pGraph = stream->capture;
     for (int lane = 0; lane < graph->lane_count; lane++) {
-        FL_DOUBLE_NEED(stream->past.of_lane[lane] >= graph->to_join.of_lane[lane],
+        FL_DOUBLE_NEED(graph->is_spoilt || stream->past.of_lane[lane] >= graph->to_join.of_lane[lane],
                        "the work of another stream in the capture has not been waited for");
         graph->lanes[lane]->capture = NULL;
     }
-    return cudaSuccess;
+    if (!graph->is_spoilt)
+        return cudaSuccess;
+    cudaGraphDestroy(graph);
+    *pGraph = NULL;
+    return fl_double_fail(cudaErrorStreamCaptureInvalidated);
 }
 
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,

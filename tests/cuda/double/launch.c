@@ -32,6 +32,8 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
     FL_DOUBLE_MODELS(blockDim.x == FL_THREADS && blockDim.y == 1 && blockDim.z == 1);
     FL_DOUBLE_NEED(gridDim.x >= 1 && gridDim.x <= INT32_MAX, "a grid cannot have %u blocks", gridDim.x);
     FL_DOUBLE_MODELS(kernel->argument_bytes <= MAX_ARGUMENT_BYTES);
+    if (fl_double_work_fails(stream))
+        return fl_double_fail(cudaErrorLaunchOutOfResources);
     launch call;
     call.kernel = kernel;
     call.blocks = gridDim.x;

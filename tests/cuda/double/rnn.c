@@ -53,7 +53,9 @@ static fl_double_gru *read_sequences(fl_double_gru network, cudnnRNNDataDescript
                        "packed sequences must come longest first");
         gru->rows += gru->lengths[i];
     }
-    gru->workspace_bytes = (size_t)((gru->rows + 2 * gru->sequences) * gru->hidden) * sizeof(float);
+    /* cuDNN does not say which batch needs the most, so here a long one needs more than a wide one. */
+    gru->workspace_bytes =
+        (size_t)((gru->rows + 2 * gru->sequences + 8 * gru->steps) * gru->hidden) * sizeof(float);
     return gru;
 }
 
@@ -161,9 +163,11 @@ static cudnnStatus_t queue(cudnnHandle_t handle, void (*run)(const void *), fl_d
     cudaStream_t stream = fl_double_dnn_stream(handle);
     FL_DOUBLE_NEED(!fl_double_is_capturing(stream), "is not modelled in a capture");
     fl_double_counted.rounded_calls += gru->tf32;
-    fl_double_queue(stream, (fl_double_task){.run = run}, gru, size_of(gru));
+    const bool fails = fl_double_work_fails(stream);
+    if (!fails)
+        fl_double_queue(stream, (fl_double_task){.run = run}, gru, size_of(gru));
     free(gru);
-    return CUDNN_STATUS_SUCCESS;
+    return fails ? CUDNN_STATUS_EXECUTION_FAILED : CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnnDesc, cudnnForwardMode_t fwdMode,

@@ -39,6 +39,7 @@ struct CUgraph_st {
     /* While it is being captured. */
     int64_t number;
     pthread_t thread;
+    bool is_spoilt;
     cudaStream_t lanes[FL_DOUBLE_LANES];
     fl_double_past to_join; /* each lane's last piece that is not a wait */
 };

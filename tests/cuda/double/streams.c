@@ -5,6 +5,7 @@
 #include <string.h>
 
 static cudaStream_t streams;
+static int64_t work_before_failure = -1;
 
 static void check_stream(cudaStream_t stream) {
     FL_DOUBLE_NEED(stream && stream != cudaStreamLegacy && stream != cudaStreamPerThread,
@@ -49,6 +50,18 @@ void fl_double_queue(cudaStream_t stream, fl_double_task task, const void *argum
     }
     fl_double_counted.launches++;
     fl_double_hand_over(stream, fl_double_current_call(), task, arguments, bytes);
+}
+
+void fl_double_fail_work(int64_t after) {
+    FL_DOUBLE_CALL();
+    work_before_failure = after;
+}
+
+bool fl_double_work_fails(cudaStream_t stream) {
+    const bool fails = work_before_failure >= 0 && work_before_failure-- == 0;
+    if (fails && fl_double_is_capturing(stream))
+        stream->capture->is_spoilt = true;
+    return fails;
 }
 
 /* The mark's stream, if it has yet to get there. */
