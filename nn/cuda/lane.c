@@ -104,3 +104,14 @@ void fl_cuda_multiply(fl_cuda_lane *lane, fl_cuda_matrix left, fl_cuda_matrix ri
                               (int)left.rows, (int)left.columns, &one, right.values, (int)right.pitch,
                               left.values, (int)left.pitch, &kept, product.values, (int)pitch));
 }
+
+void fl_cuda_multiply_each(fl_cuda_lane *lane, int count, fl_cuda_matrix left, fl_cuda_matrix right,
+                           fl_cuda_sink products) {
+    const float one = 1, kept = products.adds ? 1 : 0;
+    FL_CUBLAS(lane->fault, cublasSgemmStridedBatched(lane->blas, operation_of(right), operation_of(left),
+                                                     (int)right.columns, (int)left.rows, (int)left.columns,
+                                                     &one, right.values, (int)right.pitch,
+                                                     right.rows * right.columns, left.values, (int)left.pitch,
+                                                     left.rows * left.columns, &kept, products.values,
+                                                     (int)right.columns, left.rows * right.columns, count));
+}

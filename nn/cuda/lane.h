@@ -81,4 +81,8 @@ typedef struct {
 void fl_cuda_multiply(fl_cuda_lane *lane, fl_cuda_matrix left, fl_cuda_matrix right, fl_cuda_sink product,
                       int64_t pitch);
 
+/* The same for `count` dense matrices of each kind, back to back. */
+void fl_cuda_multiply_each(fl_cuda_lane *lane, int count, fl_cuda_matrix left, fl_cuda_matrix right,
+                           fl_cuda_sink products);
+
 #endif

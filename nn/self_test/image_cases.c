@@ -24,6 +24,7 @@ static const fl_test_case cases[] = {
     {"convolution/1x1", PICTURES, LAYERS(STEM, {CONVOLUTION(17, 1, 1, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.003), CONVOLVED},
     {"convolution/3x3", PICTURES, LAYERS({CONVOLUTION(32, 1, 1, 0)}, {CONVOLUTION(32, 3, 1, 1)}, {LINEAR(5)}), SGD, TRAIN(2, 2, 0.002), CONVOLVED},
     {"convolution/5x5", PICTURES, LAYERS(STEM, {CONVOLUTION(7, 5, 1, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.002), CONVOLVED},
+    {"convolution/deep", PICTURES, LAYERS({CONVOLUTION(32, 1, 1, 0)}, {CONVOLUTION(36, 5, 1, 2)}, {CONVOLUTION(36, 3, 1, 1)}, {KIND(ADD), FROM(2, 3)}, {CONVOLUTION(36, 3, 1, 0), .layer.borrows = 3}, {CONVOLUTION(32, 5, 1, 4)}, {LINEAR(5)}), SGD, TRAIN(2, 2, 0.001), CONVOLVED},
     {"convolution/even", PICTURES, LAYERS(STEM, {CONVOLUTION(5, 4, 3, 2)}, {CONVOLUTION(3, 2, 1, 1)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.005), CONVOLVED},
     {"convolution/strided", .input = {3, 23, 18}, LAYERS({CONVOLUTION(8, 7, 2, 3)}, {CONVOLUTION(9, 3, 2, 1), UNBIASED}, {CONVOLUTION(11, 1, 2, 0), UNBIASED}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.005), CONVOLVED},
     {"convolution/borrowed", PICTURES, LAYERS(STEM, {CONVOLUTION(6, 3, 1, 1)}, {CONVOLUTION(6, 3, 2, 0), .layer.borrows = 2}, {LINEAR(5)}), MOMENTUM, DECAY, TRAIN(3, 3, 0.002), CONVOLVED},
@@ -35,6 +36,7 @@ static const fl_test_case cases[] = {
     {"pool/skipping", PICTURES, LAYERS(STEM, {POOL(1, 2, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.002), CONVOLVED},
     {"pool/remainder", PICTURES, LAYERS(STEM, {CONVOLUTION(8, 3, 1, 1)}, {RELU}, {POOL(3, 3, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 3, 0.002), KINKED},
     {"pool/after_relu", PICTURES, LAYERS(STEM, {RELU}, {POOL(2, 2, 0)}, {CONVOLUTION(9, 3, 1, 1)}, {RELU}, {POOL(3, 2, 1)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.005), KINKED},
+    {"pool/fused", PICTURES, LAYERS({CONVOLUTION(7, 4, 1, 2), UNBIASED}, {RELU}, {POOL(3, 3, 0)}, {CONVOLUTION(9, 3, 1, 1)}, {RELU}, {POOL(2, 2, 0)}, {CONVOLUTION(3, 1, 1, 0)}), SGD, TRAIN(3, 2, 0.05), KINKED},
 
     {"batch_norm/training", NORMED({BATCH_NORM}), SGD, DECAY, TRAIN(4, 6, 0.002), CONVOLVED},
     {"batch_norm/few_values", .input = {5, 3, 3}, LAYERS({CONVOLUTION(7, 3, 1, 0), UNBIASED}, {BATCH_NORM}, {LINEAR(5)}), ADAM, CLIP(0.1), TRAIN(5, 2, 0.01), CONVOLVED},

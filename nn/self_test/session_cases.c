@@ -14,6 +14,7 @@ static const fl_test_case cases[] = {
     {"gru/wide", GRU4REC(53, {"embedding", 40}, {"hidden", 300}), SGD, TRAIN(3, 2, 0.1), .longest = 5},
     {"gru/wide_varying", GRU4REC(53, {"embedding", 7}, {"hidden", 129}, {"layers", 2}), ADAGRAD, TRAIN(5, 4, 0.02), .longest = 6, .varies = true},
     {"gru/many_sessions", GRU4REC(53, {"embedding", 7}, {"hidden", 128}), SGD, TRAIN(140, 1, 0.5), .longest = 3},
+    {"gru/wide_stacked", GRU4REC(53, {"embedding", 9}, {"hidden", 131}, {"layers", 2}), SGD, TRAIN(5, 4, 0.1), .longest = 7, .varies = true},
     {"gru/stacked", GRU4REC(53, UNTIED, {"layers", 3}, {"dropout", 0.3}), MOMENTUM, TRAIN(7, 3, 0.3), .longest = 9},
     {"gru/even", GRU4REC(53, TIED, {"dropout", 0.2}), ADAM, TRAIN(5, 8, 0.02), .longest = 4, .even = true},
     {"gru/varying", GRU4REC(53, UNTIED), ADAGRAD, TRAIN(9, 12, 0.05), .longest = 12, .varies = true},

@@ -1,9 +1,19 @@
 #include "nn/cuda/operations/tail.h"
 
+#include "nn/cuda/winograd.h"
+
+static bool takes_winograd(const fl_cuda_operation *operation) {
+    const fl_cudnn_slide slide = fl_cuda_slide(operation);
+    return !operation->engine->settings.tf32 && fl_winograd_suits(&slide);
+}
+
 void fl_cuda_ask_convolution_scratch(fl_cuda_operation *operation, fl_cudnn_direction direction) {
     fl_cuda_engine *engine = operation->engine;
     const fl_cudnn_slide slide = fl_cuda_slide(operation);
-    fl_cuda_ask_scratch(engine, fl_cudnn_convolution_scratch(engine->cudnn, engine->main, direction, &slide));
+    fl_cuda_ask_scratch(engine,
+                        takes_winograd(operation)
+                            ? fl_winograd_scratch(&slide)
+                            : fl_cudnn_convolution_scratch(engine->cudnn, engine->main, direction, &slide));
 }
 
 void fl_cuda_convolution_plan(fl_cuda_operation *operation) {
@@ -15,24 +25,30 @@ void fl_cuda_convolution_plan(fl_cuda_operation *operation) {
         fl_cuda_ask_convolution_scratch(operation, FL_TO_INPUT);
 }
 
+static void convolve(const fl_cuda_operation *operation, fl_cuda_lane *lane, fl_cudnn_direction direction,
+                     const float *first, const float *second, fl_cuda_sink to) {
+    const fl_cudnn_slide slide = fl_cuda_slide(operation);
+    if (takes_winograd(operation))
+        fl_winograd_convolve(lane, direction, &slide, first, second, to);
+    else
+        fl_cudnn_convolve(operation->engine->cudnn, lane, direction, &slide, first, second, to);
+}
+
 void fl_cuda_convolve(fl_cuda_operation *operation, float *output) {
     fl_cuda_engine *engine = operation->engine;
-    const fl_cudnn_slide slide = fl_cuda_slide(operation);
-    fl_cudnn_convolve(engine->cudnn, engine->main, FL_TO_OUTPUT, &slide, fl_cuda_input(operation)->values,
-                      fl_cuda_tensor(engine, operation->node->first_tensor), (fl_cuda_sink){output, false});
+    convolve(operation, engine->main, FL_TO_OUTPUT, fl_cuda_input(operation)->values,
+             fl_cuda_tensor(engine, operation->node->first_tensor), (fl_cuda_sink){output, false});
 }
 
 void fl_cuda_convolve_back(fl_cuda_operation *operation, const float *gradient) {
     fl_cuda_engine *engine = operation->engine;
-    const fl_cudnn_slide slide = fl_cuda_slide(operation);
     const size_t weights = operation->node->first_tensor;
     const fl_cuda_sink input = fl_cuda_gradient_sink(engine, operation->inputs[0]);
     fl_cuda_lane *for_weights = input.values ? engine->side : engine->main;
     fl_cuda_follow(for_weights, engine->main);
-    fl_cudnn_convolve(engine->cudnn, engine->main, FL_TO_INPUT, &slide, fl_cuda_tensor(engine, weights),
-                      gradient, input);
-    fl_cudnn_convolve(engine->cudnn, for_weights, FL_TO_WEIGHTS, &slide, fl_cuda_input(operation)->values,
-                      gradient, fl_cuda_tensor_sink(engine, weights));
+    convolve(operation, engine->main, FL_TO_INPUT, fl_cuda_tensor(engine, weights), gradient, input);
+    convolve(operation, for_weights, FL_TO_WEIGHTS, fl_cuda_input(operation)->values, gradient,
+             fl_cuda_tensor_sink(engine, weights));
 }
 
 static bool match(fl_cuda_operation *operation) {

@@ -122,3 +122,14 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa, cubl
     FL_DOUBLE_QUEUE(handle->stream, multiply, call);
     return CUBLAS_STATUS_SUCCESS;
 }
+
+cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_t transa,
+                                         cublasOperation_t transb, int m, int n, int k, const float *alpha,
+                                         const float *A, int lda, long long strideA, const float *B, int ldb,
+                                         long long strideB, const float *beta, float *C, int ldc,
+                                         long long strideC, int batchCount) {
+    for (int i = 0; i < batchCount; i++)
+        cublasSgemm(handle, transa, transb, m, n, k, alpha, A + i * strideA, lda, B + i * strideB, ldb, beta,
+                    C + i * strideC, ldc);
+    return CUBLAS_STATUS_SUCCESS;
+}
