@@ -14,10 +14,13 @@ typedef struct {
 typedef struct {
     problem problem; /* has no rows while the place is empty */
     int32_t algorithm;
+    size_t bytes; /* of scratch */
 } choice;
 
 struct fl_cudnn {
     fl_cuda_fault *fault;
+    fl_cuda_memory *memory;
+    size_t room; /* the most scratch that planning has asked for */
     bool tf32, deterministic;
     cudnnTensorDescriptor_t input, output;
     cudnnFilterDescriptor_t filter;
@@ -29,13 +32,16 @@ struct fl_cudnn {
 
 static const float one = 1, zero = 0;
 
-fl_cudnn *fl_cudnn_new(fl_cuda_fault *fault, bool tf32, bool deterministic) {
+fl_cudnn *fl_cudnn_new(fl_cuda_memory *memory, bool tf32, bool deterministic) {
+    fl_cuda_fault *fault = memory->fault;
     fl_cudnn *cudnn = calloc(1, sizeof *cudnn);
     if (!cudnn) {
         fl_cuda_fail(fault, "out of memory");
         return NULL;
     }
     cudnn->fault = fault;
+    cudnn->memory = memory;
+    cudnn->room = FL_LEAST_SCRATCH;
     cudnn->tf32 = tf32;
     cudnn->deterministic = deterministic;
     FL_CUDNN(fault, cudnnCreateTensorDescriptor(&cudnn->input));
@@ -132,19 +138,17 @@ static cudnnStatus_t measure_scratch(const fl_cudnn *cudnn, const fl_cuda_lane *
 }
 
 /* The best algorithm that needs at most `room`, or else the one that needs least. */
-static int choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p, size_t room, size_t *least) {
-    int algorithms[MAX_ALGORITHMS], chosen = -1;
+static choice choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p, size_t room) {
+    int algorithms[MAX_ALGORITHMS];
     const int count = rank_algorithms(cudnn, lane, p->direction, algorithms);
-    *least = SIZE_MAX;
-    for (int i = 0; i<count && * least> room; i++) {
+    choice chosen = {*p, -1, SIZE_MAX};
+    for (int i = 0; i < count && chosen.bytes > room; i++) {
         size_t bytes = 0;
         if (measure_scratch(cudnn, lane, p->direction, algorithms[i], &bytes) == CUDNN_STATUS_SUCCESS &&
-            bytes < *least) {
-            *least = bytes;
-            chosen = algorithms[i];
-        }
+            bytes < chosen.bytes)
+            chosen = (choice){*p, algorithms[i], bytes};
     }
-    if (chosen < 0)
+    if (chosen.algorithm < 0)
         fl_cuda_fail(cudnn->fault, "cuDNN has no %salgorithm for a %dx%d convolution of %dx%dx%dx%d values",
                      cudnn->deterministic ? "deterministic " : "", p->kernel, p->kernel, p->rows, p->channels,
                      p->height, p->width);
@@ -154,8 +158,10 @@ static int choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p, size_t 
 size_t fl_cudnn_convolution_scratch(fl_cudnn *cudnn, fl_cuda_lane *lane, fl_cudnn_direction direction,
                                     const fl_cudnn_slide *slide) {
     const problem p = describe_convolution(cudnn, direction, slide);
-    size_t bytes;
-    return choose(cudnn, lane, &p, MODERATE_SCRATCH, &bytes) < 0 ? 0 : bytes;
+    const choice chosen = choose(cudnn, lane, &p, MODERATE_SCRATCH);
+    if (chosen.algorithm >= 0)
+        cudnn->room = FL_MAX(cudnn->room, chosen.bytes);
+    return cudnn->room;
 }
 
 static choice *place_of(fl_cudnn *cudnn, const problem *p) {
@@ -169,24 +175,17 @@ static choice *place_of(fl_cudnn *cudnn, const problem *p) {
     }
 }
 
-static int recall_or_choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p) {
+static choice recall_or_choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p) {
     if (cudnn->choice_count > CHOICES / 4 * 3) {
         memset(cudnn->choices, 0, sizeof cudnn->choices);
         cudnn->choice_count = 0;
     }
     choice *place = place_of(cudnn, p);
-    if (place->problem.rows > 0)
-        return place->algorithm;
-    size_t bytes;
-    const int algorithm = choose(cudnn, lane, p, lane->scratch_bytes, &bytes);
-    if (bytes > lane->scratch_bytes)
-        fl_cuda_fail(cudnn->fault, "cuDNN wants %zu bytes of scratch for a convolution, and %zu are reserved",
-                     bytes, lane->scratch_bytes);
-    if (!cudnn->fault->failed) {
-        *place = (choice){*p, algorithm};
+    if (place->problem.rows == 0) {
+        *place = choose(cudnn, lane, p, cudnn->room);
         cudnn->choice_count++;
     }
-    return algorithm;
+    return *place;
 }
 
 void fl_cudnn_convolve(fl_cudnn *cudnn, fl_cuda_lane *lane, fl_cudnn_direction direction,
@@ -195,22 +194,24 @@ void fl_cudnn_convolve(fl_cudnn *cudnn, fl_cuda_lane *lane, fl_cudnn_direction d
     if (!to.values)
         return;
     const problem p = describe_convolution(cudnn, direction, slide);
-    const int algorithm = recall_or_choose(cudnn, lane, &p);
+    const choice chosen = recall_or_choose(cudnn, lane, &p);
+    const int algorithm = chosen.algorithm;
+    fl_cuda_memory_enlarge(cudnn->memory, &lane->scratch, &lane->scratch_bytes, chosen.bytes);
     const float *kept = to.adds ? &one : &zero;
     if (direction == FL_TO_OUTPUT)
         FL_CUDNN(cudnn->fault, cudnnConvolutionForward(lane->dnn, &one, cudnn->input, first, cudnn->filter,
                                                        second, cudnn->convolution, algorithm, lane->scratch,
-                                                       lane->scratch_bytes, kept, cudnn->output, to.values));
+                                                       chosen.bytes, kept, cudnn->output, to.values));
     else if (direction == FL_TO_INPUT)
         FL_CUDNN(cudnn->fault,
                  cudnnConvolutionBackwardData(lane->dnn, &one, cudnn->filter, first, cudnn->output, second,
-                                              cudnn->convolution, algorithm, lane->scratch,
-                                              lane->scratch_bytes, kept, cudnn->input, to.values));
+                                              cudnn->convolution, algorithm, lane->scratch, chosen.bytes,
+                                              kept, cudnn->input, to.values));
     else
         FL_CUDNN(cudnn->fault,
                  cudnnConvolutionBackwardFilter(lane->dnn, &one, cudnn->input, first, cudnn->output, second,
-                                                cudnn->convolution, algorithm, lane->scratch,
-                                                lane->scratch_bytes, kept, cudnn->filter, to.values));
+                                                cudnn->convolution, algorithm, lane->scratch, chosen.bytes,
+                                                kept, cudnn->filter, to.values));
 }
 
 static void describe_pooling(fl_cudnn *cudnn, const fl_cudnn_slide *slide) {

@@ -3,14 +3,14 @@
 #ifndef FL_NN_CUDA_CLASSIC_H
 #define FL_NN_CUDA_CLASSIC_H
 
-#include "nn/cuda/lane.h"
+#include "nn/cuda/memory.h"
 #include "nn/graph.h"
 
 /* Descriptors, and the algorithm chosen for each shape met so far. */
 typedef struct fl_cudnn fl_cudnn;
 
 /* NULL after a failure. */
-fl_cudnn *fl_cudnn_new(fl_cuda_fault *fault, bool tf32, bool deterministic);
+fl_cudnn *fl_cudnn_new(fl_cuda_memory *memory, bool tf32, bool deterministic);
 void fl_cudnn_free(fl_cudnn *cudnn);
 
 /* A window's pass over a batch. */
@@ -22,7 +22,8 @@ typedef struct {
 /* Which of a convolution's three arrays is found from the others. Going back, `output` is its gradient. */
 typedef enum { FL_TO_OUTPUT, FL_TO_INPUT, FL_TO_WEIGHTS } fl_cudnn_direction;
 
-/* The scratch that the best algorithm of moderate needs wants. With less, a slower one is taken. */
+/* The scratch to reserve for a convolution's largest shape. Other shapes take the best algorithm that fits in
+ * it, and enlarge it only if there is none. */
 size_t fl_cudnn_convolution_scratch(fl_cudnn *cudnn, fl_cuda_lane *lane, fl_cudnn_direction direction,
                                     const fl_cudnn_slide *slide);
 

@@ -12,10 +12,10 @@ struct fl_cuda_buffer {
     void *allocation;
 };
 
-struct fl_cuda_host_block {
-    fl_cuda_host_block *next;
+struct fl_cuda_block {
+    fl_cuda_block *next;
     void *memory;
-    bool is_pinned;
+    cudaError_t (*release)(void *memory); /* NULL for free */
 };
 
 void fl_cuda_memory_ask(fl_cuda_memory *memory, void *pointer, size_t bytes, fl_cuda_life life) {
@@ -106,17 +106,19 @@ void fl_cuda_memory_commit(fl_cuda_memory *memory) {
     }
 }
 
-static fl_cuda_host_block *add_host_block(fl_cuda_memory *memory, bool is_pinned) {
-    fl_cuda_host_block *block = memory->fault->failed ? NULL : malloc(sizeof *block);
+static fl_cuda_block *add_block(fl_cuda_memory *memory, cudaError_t (*release)(void *memory)) {
+    fl_cuda_block *block = memory->fault->failed ? NULL : malloc(sizeof *block);
     if (block) {
-        *block = (fl_cuda_host_block){.next = memory->host_blocks, .is_pinned = is_pinned};
-        memory->host_blocks = block;
+        *block = (fl_cuda_block){.next = memory->blocks, .release = release};
+        memory->blocks = block;
+    } else {
+        fl_cuda_fail(memory->fault, "out of memory");
     }
     return block;
 }
 
 void *fl_cuda_memory_host(fl_cuda_memory *memory, size_t count, size_t size) {
-    fl_cuda_host_block *block = add_host_block(memory, false);
+    fl_cuda_block *block = add_block(memory, NULL);
     if (block && (block->memory = calloc(FL_MAX(count, 1), size)))
         return block->memory;
     fl_cuda_fail(memory->fault, "out of memory");
@@ -124,7 +126,7 @@ void *fl_cuda_memory_host(fl_cuda_memory *memory, size_t count, size_t size) {
 }
 
 void *fl_cuda_memory_pinned(fl_cuda_memory *memory, size_t bytes) {
-    fl_cuda_host_block *block = add_host_block(memory, true);
+    fl_cuda_block *block = add_block(memory, cudaFreeHost);
     void *pinned = NULL;
     if (block && cudaMallocHost(&pinned, bytes) == cudaSuccess)
         return block->memory = pinned;
@@ -133,18 +135,26 @@ void *fl_cuda_memory_pinned(fl_cuda_memory *memory, size_t bytes) {
     return NULL;
 }
 
+void fl_cuda_memory_enlarge(fl_cuda_memory *memory, void **buffer, size_t *bytes, size_t needed) {
+    fl_cuda_block *block = needed > *bytes ? add_block(memory, cudaFree) : NULL;
+    if (!block)
+        return;
+    *bytes = FL_MAX(needed, 2 * *bytes);
+    *buffer = block->memory = fl_cuda_allocate(memory->fault, *bytes, *bytes);
+}
+
 void fl_cuda_memory_free(fl_cuda_memory *memory) {
     for (size_t i = 0; i < memory->count; i++)
         if (memory->buffers[i].allocation)
             cudaFree(memory->buffers[i].allocation);
     free(memory->buffers);
-    while (memory->host_blocks) {
-        fl_cuda_host_block *block = memory->host_blocks;
-        memory->host_blocks = block->next;
-        if (!block->is_pinned)
+    while (memory->blocks) {
+        fl_cuda_block *block = memory->blocks;
+        memory->blocks = block->next;
+        if (!block->release)
             free(block->memory);
         else if (block->memory)
-            cudaFreeHost(block->memory);
+            block->release(block->memory);
         free(block);
     }
 }

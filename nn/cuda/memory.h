@@ -13,14 +13,14 @@ typedef struct {
 #define FL_FOR_EVER ((fl_cuda_life){0, SIZE_MAX})
 
 typedef struct fl_cuda_buffer fl_cuda_buffer;
-typedef struct fl_cuda_host_block fl_cuda_host_block;
+typedef struct fl_cuda_block fl_cuda_block;
 
 /* Empty when all but `fault` is zero. */
 typedef struct {
     fl_cuda_fault *fault;
     fl_cuda_buffer *buffers;
     size_t count, capacity;
-    fl_cuda_host_block *host_blocks;
+    fl_cuda_block *blocks;
 } fl_cuda_memory;
 
 /* Lists a buffer. `pointer` is the address of a pointer of any type, which the commit sets. */
@@ -30,6 +30,11 @@ void fl_cuda_memory_commit(fl_cuda_memory *memory);
 /* Host memory, at once, or NULL after a failure. The first is zeroed. */
 void *fl_cuda_memory_host(fl_cuda_memory *memory, size_t count, size_t size);
 void *fl_cuda_memory_pinned(fl_cuda_memory *memory, size_t bytes);
+
+/* For cuDNN's working memory, whose size for a shape is not bounded by that for the largest. If the device
+ * buffer has fewer bytes than are needed, another of at least twice the size takes its place, without its
+ * contents. The old one is kept, for queued and recorded steps still use it. */
+void fl_cuda_memory_enlarge(fl_cuda_memory *memory, void **buffer, size_t *bytes, size_t needed);
 
 void fl_cuda_memory_free(fl_cuda_memory *memory);
 

@@ -204,7 +204,7 @@ void fl_cuda_engine_start(fl_cuda_engine *engine) {
     engine->side = &engine->lanes[gains_from_side_lane(engine)];
     for (fl_cuda_lane *lane = engine->main; lane <= engine->side; lane++)
         fl_cuda_lane_open(lane, &engine->fault, engine->settings.tf32);
-    engine->cudnn = fl_cudnn_new(&engine->fault, engine->settings.tf32, engine->settings.deterministic);
+    engine->cudnn = fl_cudnn_new(memory, engine->settings.tf32, engine->settings.deterministic);
     engine->operations = fl_cuda_memory_host(memory, graph->count + 1, sizeof *engine->operations);
     engine->values = fl_cuda_memory_host(memory, graph->count, sizeof *engine->values);
     engine->tensor_has_gradient = fl_cuda_memory_host(memory, graph->layout.count, sizeof(bool));

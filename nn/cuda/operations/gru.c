@@ -9,7 +9,6 @@ typedef struct {
     size_t weight_bytes;
     float *input_gradient; /* where the true one is not wanted, or is to be added to */
 
-    /* cuDNN's needs follow a batch's shape in a way that it does not publish, so these grow if they must. */
     void *work, *reserve;
     size_t work_bytes, reserve_bytes;
 
@@ -24,18 +23,6 @@ static bool match(fl_cuda_operation *operation) {
 
 static int features_of(const fl_cuda_operation *operation) {
     return (int)fl_shape_size(fl_cuda_input_extent(operation).shape);
-}
-
-static void make_room(fl_cuda_lane *lane, void **memory, size_t *size, size_t needed) {
-    if (needed <= *size || lane->fault->failed)
-        return;
-    if (*memory) {
-        FL_CUDA(lane->fault, cudaStreamSynchronize(lane->stream));
-        cudaFree(*memory);
-        needed += needed / 2;
-    }
-    *memory = fl_cuda_allocate(lane->fault, needed, needed);
-    *size = needed;
 }
 
 static void describe_batch(fl_cuda_operation *operation, const int32_t *lengths, int count, bool trains) {
@@ -55,8 +42,8 @@ static void describe_batch(fl_cuda_operation *operation, const int32_t *lengths,
              cudnnGetRNNTempSpaceSizes(lane->dnn, state->layer,
                                        trains ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
                                        state->inputs, &work, &reserve));
-    make_room(lane, &state->work, &state->work_bytes, work);
-    make_room(lane, &state->reserve, &state->reserve_bytes, reserve);
+    fl_cuda_memory_enlarge(&operation->engine->memory, &state->work, &state->work_bytes, work);
+    fl_cuda_memory_enlarge(&operation->engine->memory, &state->reserve, &state->reserve_bytes, reserve);
 }
 
 /* Makes room for the widest batch, which has one step. */
@@ -170,10 +157,6 @@ static void backward(fl_cuda_operation *operation) {
 
 static void release(fl_cuda_operation *operation) {
     const gru_state *state = operation->state;
-    if (state->work)
-        cudaFree(state->work);
-    if (state->reserve)
-        cudaFree(state->reserve);
     if (state->layer)
         cudnnDestroyRNNDescriptor(state->layer);
     if (state->inputs)
