@@ -5,6 +5,11 @@
 
 #include "nn/cuda/lane.h"
 
+/* Work whose memory would grow too large is done in slices of about so many values. Tests take fewer. */
+#ifndef FL_SLICE_VALUES
+#define FL_SLICE_VALUES (1 << 25)
+#endif
+
 /* The first and last moments of a step, on any one scale, at which a buffer is in use. */
 typedef struct {
     size_t first, last;

@@ -9,6 +9,8 @@ static void place_tensors(fl_cuda_planes *planes, const fl_graph *graph, const f
             planes->size = fl_cuda_aligned(planes->size);
         planes->placements[i] = (fl_placement){tensor->offset, planes->size, 1, 1};
         planes->size += tensor->size;
+        if (tensor->rank == 2 && (kind == FL_LAYER_EMBEDDING || kind == FL_LAYER_SCORES))
+            planes->size += (FL_WIDE - 1) * tensor->shape[1];
         if (!is_first || (kind != FL_LAYER_CONVOLUTION && kind != FL_LAYER_LINEAR))
             continue;
         const int64_t channels = graph->nodes[node->inputs[0]].shape.channels;

@@ -20,7 +20,8 @@ typedef struct {
     const fl_layout *layout;
     int moments;
     int64_t size;
-    float *values[FL_PLANE_COUNT], *gradient; /* a tensor is followed by zeros up to a multiple of FL_WIDE */
+    /* Zeros follow a vector or an item table, up to a multiple of FL_WIDE values or rows. */
+    float *values[FL_PLANE_COUNT], *gradient;
     fl_placement *placements, *device_placements;
 
     fl_cuda_table tables[FL_MAX_TABLES];

@@ -2,8 +2,7 @@
 
 #include "nn/cuda/kernels/winograd.h"
 
-/* Tiles are taken in slices, whose points have at most MOST_VALUES. */
-enum { MATRICES = FL_POINTS * FL_POINTS, MOST_VALUES = 40 << 20, LEAST_CHANNELS = 32, MOST_CHANNELS = 1024 };
+enum { MATRICES = FL_POINTS * FL_POINTS, LEAST_CHANNELS = 32, MOST_CHANNELS = 1024 };
 
 bool fl_winograd_suits(const fl_cudnn_slide *slide) {
     const fl_window window = slide->window;
@@ -44,7 +43,7 @@ static tiled tile(const fl_cudnn_slide *slide, bool is_reversed) {
     it.weights.count = (int32_t)output.channels;
     it.weights.is_weight = true;
     it.tiles = (int32_t)slide->input.rows * it.written.down * it.written.across;
-    it.slice = (int32_t)FL_MIN(it.tiles, MOST_VALUES / MATRICES / (input.channels + output.channels));
+    it.slice = (int32_t)FL_MIN(it.tiles, FL_SLICE_VALUES / MATRICES / (input.channels + output.channels));
     it.weight_values = (size_t)(MATRICES * input.channels * output.channels);
     it.read_values = (size_t)(MATRICES * read.channels * it.slice);
     it.written_values = (size_t)(MATRICES * written.channels * it.slice);

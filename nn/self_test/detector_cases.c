@@ -30,6 +30,7 @@
 static const fl_test_case cases[] = {
     {"detector/one_level", ONE_LEVEL, SGD, TRAIN(2, 2, 0.01), .regions = 21, LIMITS(1e-4, 2e-2)},
     {"detector/one_region", ONE_LEVEL, SGD, TRAIN(1, 2, 0.01), .regions = 1, LIMITS(1e-4, 2e-2)},
+    {"detector/many_regions", ONE_LEVEL, SGD, TRAIN(2, 1, 0.01), .regions = 600, LIMITS(1e-4, 2e-2)},
     {"detector/no_objects", ONE_LEVEL, MOMENTUM, TRAIN(2, 2, 0.01), .regions = 9, .no_objects = true, CONVOLVED},
     {"detector/pyramid", PYRAMID, SGD, TRAIN(2, 2, 0.002), .regions = 21, LIMITS(1e-4, 2e-2)},
     {"detector/varying", PYRAMID, MOMENTUM, DECAY, CLIP(1), TRAIN(3, 6, 0.002), .regions = 13, .varies = true, LIMITS(1e-4, 2e-2)},

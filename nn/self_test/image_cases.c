@@ -69,6 +69,7 @@ static const fl_test_case cases[] = {
 
     {"steps/equal", SMALL_CNN, ADAM, TRAIN(6, 24, 0.002), KINKED},
     {"steps/varying", SMALL_CNN, MOMENTUM, TRAIN(6, 24, 0.002), .varies = true, KINKED},
+    {"steps/many_sizes", DENSE, SGD, TRAIN(60, 150, 0.01), .varies = true, PRODUCTS},
     {"steps/large_batch", SMALL_CNN, SGD, TRAIN(131, 2, 0.05), KINKED},
     {"steps/restarted", SMALL_CNN, ADAM, TRAIN(6, 12, 0.002), .restarts = true, KINKED},
     {"steps/migrated", SMALL_CNN, ADAM, TRAIN(6, 9, 0.002), .migrates = true, KINKED},

@@ -28,6 +28,7 @@ static const fl_test_case cases[] = {
     {"scores/sampled_clipped", GRU4REC(301, TIED, {"negatives", 37}), MOMENTUM, DECAY, CLIP(0.1), TRAIN(7, 4, 0.5), .longest = 6, .multiplies = true},
     {"scores/clipped", GRU4REC(301, UNTIED), SGD, CLIP(0.1), TRAIN(7, 3, 1), .longest = 6},
     {"scores/many_items", GRU4REC(9001, UNTIED), SGD, TRAIN(11, 2, 0.5), .longest = 6},
+    {"scores/many_sampled", GRU4REC(9001, TIED, {"negatives", 7000}), SGD, TRAIN(17, 2, 0.5), .longest = 6},
     {"scores/tied_ranks", GRU4REC(17, UNTIED), .batch = 7, .longest = 6, .ties = true},
     {"scores/no_steps", GRU4REC(53, TIED, {"negatives", 11}, {"dropout", 0.5}), .batch = 9, .longest = 7, .unknowns = true},
 };

@@ -16,6 +16,7 @@ include(${PROJECT_SOURCE_DIR}/nn/cuda/sources.cmake)
 add_library(fl_cuda_on_host STATIC ${FLURRY_CUDA_SOURCES} ${FLURRY_CUDA_KERNELS})
 set_source_files_properties(${FLURRY_CUDA_KERNELS} PROPERTIES LANGUAGE C COMPILE_OPTIONS "-xc;-O2")
 target_link_libraries(fl_cuda_on_host PUBLIC fl_double fl_nn)
+target_compile_definitions(fl_cuda_on_host PUBLIC FL_SLICE_VALUES=150000) # so that small cases have many slices
 
 # A block's shared memory is on the stack, and must not begin with what the last block left there.
 include(CheckCCompilerFlag)

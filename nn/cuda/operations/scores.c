@@ -1,13 +1,12 @@
 /* Scores of items with their softmax cross-entropy, found for a slice of the queries at a time.
  *
  * The candidates are the columns of the logits. Under a full softmax they are all items. Under a sampled one
- * they are the negatives and then the other targets, each of which counts only for its own queries. */
+ * they are the negatives and then the other targets, each of which counts only for its own queries. Empty
+ * columns bring their number to a multiple of FL_WIDE, which tensor cores need. */
 #include "nn/cuda/kernels/moves.h"
 #include "nn/cuda/operations/tail.h"
 
 #include <string.h>
-
-enum { MOST_LOGITS = 1 << 25 };
 
 typedef struct {
     size_t weight, bias;  /* tensors */
@@ -39,14 +38,14 @@ static int64_t features_of(const fl_cuda_operation *operation) {
 static void plan_sampling(fl_cuda_operation *operation, scores_state *state) {
     fl_cuda_engine *engine = operation->engine;
     const fl_layer *layer = &operation->node->layer;
-    const int64_t candidates = FL_MIN(layer->outputs, layer->negatives + engine->settings.max_batch);
+    const int64_t pitch = pitch_for(FL_MIN(layer->outputs, layer->negatives + engine->settings.max_batch));
     state->table = fl_cuda_planes_add_table(&engine->planes, state->weight, &engine->memory);
-    fl_cuda_ask_kept(operation, &state->weights, fl_cuda_floats(candidates * features_of(operation)));
-    fl_cuda_ask_kept(operation, &state->weight_gradient, fl_cuda_floats(candidates * features_of(operation)));
-    fl_cuda_ask_kept(operation, &state->biases, fl_cuda_floats(pitch_for(candidates)));
-    fl_cuda_ask_kept(operation, &state->bias_gradient, fl_cuda_floats(pitch_for(candidates)));
-    fl_cuda_post_expect(&engine->post, (size_t)pitch_for(candidates) * sizeof *state->items);
-    fl_cuda_post_expect(&engine->post, fl_cuda_floats(pitch_for(candidates)));
+    fl_cuda_ask_kept(operation, &state->weights, fl_cuda_floats(pitch * features_of(operation)));
+    fl_cuda_ask_kept(operation, &state->weight_gradient, fl_cuda_floats(pitch * features_of(operation)));
+    fl_cuda_ask_kept(operation, &state->biases, fl_cuda_floats(pitch));
+    fl_cuda_ask_kept(operation, &state->bias_gradient, fl_cuda_floats(pitch));
+    fl_cuda_post_expect(&engine->post, (size_t)pitch * sizeof *state->items);
+    fl_cuda_post_expect(&engine->post, fl_cuda_floats(pitch));
 }
 
 static void plan(fl_cuda_operation *operation) {
@@ -56,7 +55,7 @@ static void plan(fl_cuda_operation *operation) {
     const int64_t rows = engine->settings.max_batch, pitch = pitch_for(node->layer.outputs);
     state->weight = node->layer.tied ? FL_EMBEDDING_TENSOR : node->first_tensor;
     state->bias = node->first_tensor + node->tensor_count - 1;
-    state->room = FL_MAX(pitch, FL_MIN(rows * pitch, MOST_LOGITS));
+    state->room = FL_MAX(pitch, FL_MIN(rows * pitch, FL_SLICE_VALUES));
     fl_cuda_ask_kept(operation, &state->logits, fl_cuda_floats(state->room));
     fl_cuda_ask_kept(operation, &state->queries, fl_cuda_floats(rows * features_of(operation)));
     for (int list = 0; list < 3; list++) /* rows, targets and query_of_row */
@@ -132,16 +131,15 @@ static slice begin_slices(const fl_cuda_operation *operation, int64_t pitch) {
     fl_cuda_gather_rows(engine->main, fl_cuda_input(operation)->values, state->rows,
                         engine->pass->sessions->query_count, features, (fl_cuda_sink){state->queries, false});
     if (state->items) {
-        fl_cuda_gather_rows(engine->main, weights, state->items, state->candidates, features,
+        fl_cuda_gather_rows(engine->main, weights, state->items, pitch, features,
                             (fl_cuda_sink){state->weights, false});
         fl_cuda_launch(engine->main, &fl_cuda_gather, fl_blocks_for(pitch),
                        &(fl_cuda_gather_arguments){biases, state->log_chances, state->items, state->biases,
                                                    (uint32_t)pitch, 1, false});
     }
     return (slice){.queries = fl_cuda_dense(NULL, 0, features),
-                   .weights =
-                       fl_cuda_dense(state->items ? state->weights : weights, state->candidates, features),
-                   .logits = {state->logits, 0, state->candidates, pitch, false},
+                   .weights = fl_cuda_dense(state->items ? state->weights : weights, pitch, features),
+                   .logits = fl_cuda_dense(state->logits, 0, pitch),
                    .biases = state->items ? state->biases : biases};
 }
 
