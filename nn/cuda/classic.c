@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHOICES = 1 << 13, MAX_ALGORITHMS = 32, MODERATE_SCRATCH = 256 << 20 };
+enum { CHOICES = 1 << 13, MAX_ALGORITHMS = 32, MODERATE_SCRATCH = 1 << 30 };
 
 typedef struct {
     int32_t rows, channels, height, width, outputs, kernel, stride, padding, direction;
