@@ -76,11 +76,14 @@ run_test() {
 }
 
 # Asking whether cuDNN supports an algorithm may fail by design, so only faults in kernels count.
+# Only memcheck can follow the tensor-core kernels of NVIDIA's libraries, so the other tools run without them.
 run_sanitize() {
     local tool status=0
     for tool in "${tools[@]}"; do
         say "Under $tool"
-        compute-sanitizer --tool "$tool" --report-api-errors no \
+        local plain=()
+        [[ $tool == memcheck ]] || plain=(NVIDIA_TF32_OVERRIDE=0)
+        env "${plain[@]}" compute-sanitizer --tool "$tool" --report-api-errors no \
             --print-limit 10 --error-exitcode 1 "${self_test[@]}" --in-process || status=1
     done
     return "$status"

@@ -181,11 +181,14 @@ static choice recall_or_choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const proble
         cudnn->choice_count = 0;
     }
     choice *place = place_of(cudnn, p);
-    if (place->problem.rows == 0) {
-        *place = choose(cudnn, lane, p, cudnn->room);
+    if (place->problem.rows > 0)
+        return *place;
+    const choice chosen = choose(cudnn, lane, p, cudnn->room);
+    if (!cudnn->fault->failed) {
+        *place = chosen;
         cudnn->choice_count++;
     }
-    return *place;
+    return chosen;
 }
 
 void fl_cudnn_convolve(fl_cudnn *cudnn, fl_cuda_lane *lane, fl_cudnn_direction direction,

@@ -38,6 +38,11 @@ typedef struct {
     size_t scratch_bytes;
 } fl_cuda_lane;
 
+/* The scratch past FL_LEAST_SCRATCH, which cuBLAS leaves alone. */
+static inline float *fl_cuda_spare_scratch(const fl_cuda_lane *lane) {
+    return (float *)lane->scratch + FL_LEAST_SCRATCH / sizeof(float);
+}
+
 /* Takes a zeroed lane. Close it after a failure too. */
 void fl_cuda_lane_open(fl_cuda_lane *lane, fl_cuda_fault *fault, bool tf32);
 void fl_cuda_lane_lend_scratch(fl_cuda_lane *lane); /* once the scratch is there */

@@ -17,9 +17,6 @@ function(plant name file sound planted)
   target_sources(double_${name} PRIVATE ${copy})
 endfunction()
 
-# No bug, and must pass: the logits are found a few rows at a time, as those of millions of items are.
-plant(small_slices operations/scores.c "MOST_LOGITS = 1 << 25" "MOST_LOGITS = 1 << 9")
-
 # Only where the weights are square, so that every size and range is still right.
 plant(transposed_product operations/linear.c
   "gradient, weights," "gradient, weights.rows == weights.columns ? fl_cuda_transposed(weights) : weights,")

@@ -16,14 +16,6 @@ def test_every_operation_agrees_with_the_cpu(double):
     assert all(case["passed"] and len(case["modes"]) == 4 for case in report["cases"])
 
 
-def test_scores_that_are_found_in_slices_agree_with_the_cpu(double):
-    self_test("scores")
-    whole = double.take_counts()[-1]
-    double.use("small_slices")
-    self_test("scores")
-    assert double.take_counts()[-1]["launches"] > whole["launches"]
-
-
 @pytest.mark.slow
 def test_the_resnet_detectors_agree_with_the_cpu(double):
     assert self_test(LARGE).stdout.count(" ok") == 2

@@ -11,12 +11,20 @@ FL_DEVICE bool competes(const fl_cuda_softmax_loss_arguments *a, softmax_row row
     return column < a->shared || column == row.target;
 }
 
-FL_DEVICE fl_pack load_logits(const fl_cuda_softmax_loss_arguments *a, softmax_row row, int column,
-                              int width) {
-    const fl_pack bias = fl_load_or(a->bias, column, 0, width);
-    fl_pack pack = fl_load(row.logits + column, width);
-    FL_EACH_OF_PACK(k) pack.at[k] = competes(a, row, column + k) ? pack.at[k] + bias.at[k] : -INFINITY;
-    return pack;
+/* A row has few threads, so each keeps several loads in flight. */
+enum { PACKS_AT_ONCE = 4 };
+#define EACH_PACK(i) FL_EACH_BELOW(i, PACKS_AT_ONCE)
+
+/* A thread's next logits. Those that do not compete, or lie past the row's end, are minus infinity. */
+FL_DEVICE void load_packs(const fl_cuda_softmax_loss_arguments *a, softmax_row row, int first, fl_pack *packs,
+                          int width) {
+    EACH_PACK(i) {
+        const int column = first + i * FL_THREADS * width, within = column < a->pitch ? column : first;
+        const fl_pack bias = fl_load_or(a->bias, within, 0, width),
+                      pack = fl_load(row.logits + within, width);
+        FL_EACH_OF_PACK(k)
+        packs[i].at[k] = competes(a, row, column + k) ? pack.at[k] + bias.at[k] : -INFINITY;
+    }
 }
 
 FL_DEVICE bool outranks(const fl_cuda_softmax_loss_arguments *a, softmax_row row, int column, float logit) {
@@ -30,16 +38,17 @@ FL_DEVICE void survey(const fl_cuda_softmax_loss_arguments *a, softmax_row row, 
                       double *odds, double *rivals, int width) {
     float top = row.own, sum = 0;
     int ahead = 0;
-    for (int column = thread * width; column < a->pitch; column += FL_THREADS * width) {
-        const fl_pack pack = load_logits(a, row, column, width);
+    for (int first = thread * width; first < a->pitch; first += PACKS_AT_ONCE * FL_THREADS * width) {
+        fl_pack packs[PACKS_AT_ONCE];
+        load_packs(a, row, first, packs, width);
         const float before = top;
-        FL_EACH_OF_PACK(k) top = fmaxf(top, pack.at[k]);
+        EACH_PACK(i) FL_EACH_OF_PACK(k) top = fmaxf(top, packs[i].at[k]);
         if (top > before)
             sum *= expf(before - top);
-        FL_EACH_OF_PACK(k) {
-            sum += pack.at[k] == -INFINITY ? 0 : expf(pack.at[k] - top);
-            ahead += a->judgement != FL_JUDGE_NOTHING && outranks(a, row, column + k, pack.at[k]);
-        }
+        EACH_PACK(i) FL_EACH_OF_PACK(k) sum += packs[i].at[k] == -INFINITY ? 0 : expf(packs[i].at[k] - top);
+        if (a->judgement != FL_JUDGE_NOTHING)
+            EACH_PACK(i)
+            FL_EACH_OF_PACK(k) ahead += outranks(a, row, first + i * FL_THREADS * width + k, packs[i].at[k]);
     }
     *largest = top;
     *odds = sum;
@@ -79,13 +88,19 @@ FL_DEVICE void softmax_block(const fl_cuda_softmax_loss_arguments *a, fl_block b
     const double rank = a->judgement == FL_JUDGE_NOTHING ? 0 : 1 + fl_block_sum(block, room->rivals);
     const float inverse = 1 / (float)sum;
     FL_EACH_THREAD(t) {
-        for (int column = t * width; a->gradient && column < a->pitch; column += FL_THREADS * width) {
-            fl_pack pack = load_logits(a, row, column, width);
-            FL_EACH_OF_PACK(k) {
-                pack.at[k] =
-                    (expf(pack.at[k] - top) * inverse - (float)(column + k == row.target)) * a->scale;
+        for (int first = t * width; a->gradient && first < a->pitch;
+             first += PACKS_AT_ONCE * FL_THREADS * width) {
+            fl_pack packs[PACKS_AT_ONCE];
+            load_packs(a, row, first, packs, width);
+            EACH_PACK(i) {
+                const int column = first + i * FL_THREADS * width;
+                FL_EACH_OF_PACK(k) {
+                    packs[i].at[k] =
+                        (expf(packs[i].at[k] - top) * inverse - (float)(column + k == row.target)) * a->scale;
+                }
+                if (column < a->pitch)
+                    fl_store(a->gradient + block.index * a->pitch + column, packs[i], width);
             }
-            fl_store(a->gradient + block.index * a->pitch + column, pack, width);
         }
         if (t == FL_THREADS - 1)
             tally_row(a, &a->tallies[block.index], log(sum) + ((double)top - row.own), rank);

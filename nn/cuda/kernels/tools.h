@@ -12,8 +12,10 @@ typedef struct {
     alignas(16) float at[FL_WIDE];
 } fl_pack;
 
-#define FL_EACH_OF_PACK(k)                                                                                   \
-    FL_UNROLL for (int k = 0; (k) < width; (k)++) /* NOLINT(bugprone-macro-parentheses) */
+/* An unrolled loop, which keeps the arrays that it indexes in registers. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define FL_EACH_BELOW(i, count) FL_UNROLL for (int i = 0; i < (count); i++)
+#define FL_EACH_OF_PACK(k) FL_EACH_BELOW(k, width)
 
 FL_DEVICE fl_pack fl_pack_of(float value) {
     const fl_pack pack = {{value, value, value, value}};

@@ -1,9 +1,6 @@
 #include "nn/cuda/kernels/tools.h"
 #include "nn/cuda/kernels/winograd.h"
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define EACH_BELOW(i, count) FL_UNROLL for (int i = 0; i < (count); i++)
-
 /* Each of these works in place on FL_POINTS values that are `step` apart. */
 FL_DEVICE void transform_window(float *v, int step) {
     const float a = v[0], b = v[step], c = v[2 * step], d = v[3 * step], e = v[4 * step], f = v[5 * step];
@@ -18,7 +15,7 @@ FL_DEVICE void transform_window(float *v, int step) {
 /* From `side` coefficients to their polynomial's values. */
 FL_DEVICE void evaluate(float *v, int step, int side) {
     float at_one[2] = {0, 0}, at_two[2] = {0, 0}; /* even and odd terms */
-    EACH_BELOW(power, side) {
+    FL_EACH_BELOW(power, side) {
         at_one[power % 2] += v[power * step];
         at_two[power % 2] += v[power * step] * (float)(1 << power);
     }
@@ -33,7 +30,7 @@ FL_DEVICE void evaluate_transposed(float *v, int step, int side) {
     const float at_zero = v[0], at_infinity = v[5 * step];
     const float at_one[2] = {v[step] + v[2 * step], v[step] - v[2 * step]};
     const float at_two[2] = {v[3 * step] + v[4 * step], v[3 * step] - v[4 * step]};
-    EACH_BELOW(power, side) v[power * step] = at_one[power % 2] + at_two[power % 2] * (float)(1 << power);
+    FL_EACH_BELOW(power, side) v[power * step] = at_one[power % 2] + at_two[power % 2] * (float)(1 << power);
     v[0] += at_zero;
     v[(side - 1) * step] += at_infinity;
 }
@@ -61,7 +58,7 @@ FL_DEVICE tile_corner corner_of(const fl_tiles *tiles, int thread) {
 /* Negative outside the picture. */
 FL_DEVICE int cell_of(const fl_tiles *tiles, tile_corner corner, int down, int across) {
     const int y = corner.top + down, x = corner.left + across;
-    if (y < 0 || y >= tiles->height || x < 0 || x >= tiles->width)
+    if (corner.picture >= tiles->pictures || y < 0 || y >= tiles->height || x < 0 || x >= tiles->width)
         return -1;
     return ((corner.picture * tiles->height + y) * tiles->width + x) * tiles->channels + corner.channel;
 }
@@ -77,14 +74,14 @@ FL_DEVICE void tile_to_points(const fl_cuda_to_points_arguments *a, int thread, 
     const fl_tiles *tiles = &a->tiles;
     const tile_corner corner = corner_of(tiles, thread);
     float v[FL_POINTS * FL_POINTS];
-    EACH_BELOW(i, side * side) {
+    FL_EACH_BELOW(i, side * side) {
         const int from = a->flips ? side * side - 1 - i : i,
                   cell = cell_of(tiles, corner, from / side, from % side);
         v[i / side * FL_POINTS + i % side] = cell < 0 ? 0 : a->pictures[cell];
     }
-    EACH_BELOW(y, side) transform(v + y * FL_POINTS, 1, side);
-    EACH_BELOW(x, FL_POINTS) transform(v + x, FL_POINTS, side);
-    EACH_BELOW(i, FL_POINTS * FL_POINTS)
+    FL_EACH_BELOW(y, side) transform(v + y * FL_POINTS, 1, side);
+    FL_EACH_BELOW(x, FL_POINTS) transform(v + x, FL_POINTS, side);
+    FL_EACH_BELOW(i, FL_POINTS * FL_POINTS)
     a->points[i * tiles->count * tiles->channels + thread] = weigh(tiles, i, v[i]);
 }
 
@@ -92,11 +89,14 @@ FL_DEVICE void tile_from_points(const fl_cuda_from_points_arguments *a, int thre
     const fl_tiles *tiles = &a->tiles;
     const tile_corner corner = corner_of(tiles, thread);
     float v[FL_POINTS * FL_POINTS];
-    EACH_BELOW(i, FL_POINTS * FL_POINTS)
-    v[i] = weigh(tiles, i, a->points[i * tiles->count * tiles->channels + thread]);
-    EACH_BELOW(x, FL_POINTS) evaluate_transposed(v + x, FL_POINTS, side);
-    EACH_BELOW(y, side) evaluate_transposed(v + y * FL_POINTS, 1, side);
-    EACH_BELOW(i, side * side) {
+    const int size = tiles->count * tiles->channels;
+    FL_EACH_BELOW(i, FL_POINTS * FL_POINTS) v[i] = a->points[i * a->parts * size + thread];
+    for (int part = 1; part < a->parts; part++)
+        FL_EACH_BELOW(i, FL_POINTS * FL_POINTS) v[i] += a->points[(i * a->parts + part) * size + thread];
+    FL_EACH_BELOW(i, FL_POINTS * FL_POINTS) v[i] = weigh(tiles, i, v[i]);
+    FL_EACH_BELOW(x, FL_POINTS) evaluate_transposed(v + x, FL_POINTS, side);
+    FL_EACH_BELOW(y, side) evaluate_transposed(v + y * FL_POINTS, 1, side);
+    FL_EACH_BELOW(i, side * side) {
         const int cell = cell_of(tiles, corner, i / side, i % side);
         if (cell >= 0)
             a->pictures[cell] = v[i / side * FL_POINTS + i % side] + (a->adds ? a->pictures[cell] : 0);

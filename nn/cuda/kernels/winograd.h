@@ -10,7 +10,7 @@ enum { FL_POINTS = 6 };
 
 /* Square tiles of pictures. A weight is a picture for each output, of one tile. */
 typedef struct {
-    int32_t height, width, channels;
+    int32_t pictures, height, width, channels; /* tiles past the last picture are empty */
     int32_t side; /* from 2 to FL_POINTS; the latter are the overlapping tiles that a convolution reads */
     int32_t step, padding, down, across;
     int32_t first, count; /* the tiles of this launch */
@@ -30,6 +30,7 @@ typedef struct {
     const float *points;
     float *pictures;
     fl_tiles tiles;
+    int32_t parts; /* each point is the sum of so many matrices in a row */
     bool adds;
 } fl_cuda_from_points_arguments;
 FL_DECLARE_KERNEL(fl_cuda_from_points);

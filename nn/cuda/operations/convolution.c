@@ -1,19 +1,29 @@
 #include "nn/cuda/operations/tail.h"
 
+#include "nn/cuda/unfolded.h"
 #include "nn/cuda/winograd.h"
 
-static bool takes_winograd(const fl_cuda_operation *operation) {
+typedef enum { BY_CUDNN, BY_WINOGRAD, BY_UNFOLDING } method;
+
+static method method_of(const fl_cuda_operation *operation, fl_cudnn_direction direction) {
     const fl_cudnn_slide slide = fl_cuda_slide(operation);
-    return !operation->engine->settings.tf32 && fl_winograd_suits(&slide);
+    if (operation->engine->settings.tf32)
+        return BY_CUDNN;
+    if (fl_winograd_suits(&slide))
+        return BY_WINOGRAD;
+    return direction == FL_TO_OUTPUT ? BY_CUDNN : BY_UNFOLDING;
 }
 
 void fl_cuda_ask_convolution_scratch(fl_cuda_operation *operation, fl_cudnn_direction direction) {
     fl_cuda_engine *engine = operation->engine;
     const fl_cudnn_slide slide = fl_cuda_slide(operation);
-    fl_cuda_ask_scratch(engine,
-                        takes_winograd(operation)
-                            ? fl_winograd_scratch(&slide)
-                            : fl_cudnn_convolution_scratch(engine->cudnn, engine->main, direction, &slide));
+    const method way = method_of(operation, direction);
+    if (way == BY_CUDNN)
+        fl_cuda_ask_scratch(engine,
+                            fl_cudnn_convolution_scratch(engine->cudnn, engine->main, direction, &slide));
+    else
+        fl_cuda_ask_scratch(engine,
+                            way == BY_WINOGRAD ? fl_winograd_scratch(&slide) : fl_unfolded_scratch(&slide));
 }
 
 void fl_cuda_convolution_plan(fl_cuda_operation *operation) {
@@ -28,10 +38,13 @@ void fl_cuda_convolution_plan(fl_cuda_operation *operation) {
 static void convolve(const fl_cuda_operation *operation, fl_cuda_lane *lane, fl_cudnn_direction direction,
                      const float *first, const float *second, fl_cuda_sink to) {
     const fl_cudnn_slide slide = fl_cuda_slide(operation);
-    if (takes_winograd(operation))
+    const method way = method_of(operation, direction);
+    if (way == BY_CUDNN)
+        fl_cudnn_convolve(operation->engine->cudnn, lane, direction, &slide, first, second, to);
+    else if (way == BY_WINOGRAD)
         fl_winograd_convolve(lane, direction, &slide, first, second, to);
     else
-        fl_cudnn_convolve(operation->engine->cudnn, lane, direction, &slide, first, second, to);
+        fl_unfolded_convolve(lane, direction, &slide, first, second, to);
 }
 
 void fl_cuda_convolve(fl_cuda_operation *operation, float *output) {
