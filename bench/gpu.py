@@ -192,6 +192,7 @@ def main() -> None:
         torch.zeros(1, device=options.device)  # or its context would count as our memory
         place = torch.cuda.get_device_name()
     torch.backends.cudnn.benchmark = True
+    torch.autograd.set_multithreading_enabled(False)  # waking its thread is much of a short step
     columns = ["Flurry"] + ["Deterministic"] * options.deterministic + ["PyTorch", "Its way", "Ratio", "Goal"]
     columns = ["A second of", "TF32", *columns, "MiB, ours / its"]
     print(f"Medians of {options.turns} turns on {place}, beside PyTorch {torch.__version__}\n")
