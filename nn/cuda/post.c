@@ -36,7 +36,8 @@ void fl_cuda_post_close(fl_cuda_post *post) {
 void fl_cuda_post_begin(fl_cuda_post *post) {
     post->turn = (post->turn + 1) % FL_TRAYS;
     post->filled = post->sent = 0;
-    FL_CUDA(post->lane->fault, cudaEventSynchronize(post->emptied[post->turn]));
+    /* After a failure too, or work that is still queued would read a changed tray. */
+    fl_cuda_check(post->lane->fault, cudaEventSynchronize(post->emptied[post->turn]), "cudaEventSynchronize");
 }
 
 fl_cuda_parcel fl_cuda_post_add(fl_cuda_post *post, size_t bytes) {

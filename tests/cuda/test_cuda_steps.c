@@ -98,7 +98,7 @@ TEST(algorithms_are_chosen_anew_when_too_many_shapes_have_been_met) {
         assert_ok(
             fl_graph_add(graph, name, layer, (const char *[]){fl_graph_output(graph)->name}, 1, &test_error));
     }
-    start_graph(MOST_ROWS, sgd);
+    start_graph(MOST_ROWS, true, sgd); /* with TF32, cuDNN convolves in all three directions */
     for (int step = 0; step <= MOST_ROWS; step++)
         train(&(fl_batch){.size = 1 + step % MOST_ROWS, .inputs = blank, .labels = zeros}, 1, 1);
     assert_int_equal(SPENT(searches), (MOST_ROWS + 1) * (3 * LAYERS - 1));

@@ -67,17 +67,14 @@ def test_a_job_agrees_with_the_cpus_and_repeats_exactly(double, tmp_path, recipe
     assert (alone / "model.safetensors").read_bytes() == (gpu / "model.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("key", "value", "count", "other"),
-    [
-        ("local.tf32", True, "rounded_calls", "unrepeatable_calls"),
-        ("local.deterministic", False, "unrepeatable_calls", "rounded_calls"),
-    ],
-)
-def test_a_recipe_may_trade_exactness_for_speed(double, tmp_path, key, value, count, other):
-    simulate(tmp_path, "lenet", digits(tmp_path / "data") | {key: value, "rounds": 1}, "job")
+@pytest.mark.parametrize(("tf32", "deterministic"), [(True, True), (True, False), (False, False)])
+def test_a_recipe_may_trade_exactness_for_speed(double, tmp_path, tf32, deterministic):
+    """Without TF32, the backward passes that cuDNN might not repeat are the back end's own."""
+    settings = {"local.tf32": tf32, "local.deterministic": deterministic, "rounds": 1}
+    simulate(tmp_path, "lenet", digits(tmp_path / "data") | settings, "job")
     (counts,) = double.take_counts()
-    assert counts[count] > 0 and counts[other] == 0
+    assert (counts["rounded_calls"] > 0) == tf32
+    assert (counts["unrepeatable_calls"] > 0) == (tf32 and not deterministic)
 
 
 def test_a_shard_is_sent_once_and_later_rounds_allocate_nothing(double, tmp_path):

@@ -30,12 +30,13 @@ fl_graph *graph;
 fl_network *network;
 fl_double_counts before;
 
-void start_graph(int64_t max_batch, fl_optimizer_settings optimizer) {
+void start_graph(int64_t max_batch, bool tf32, fl_optimizer_settings optimizer) {
     fl_network_settings settings = {.device = "cuda",
                                     .threads = 1,
                                     .max_batch = max_batch,
                                     .optimizer = &optimizer,
                                     .max_clicks = 16,
+                                    .tf32 = tf32,
                                     .deterministic = true};
     assert_ok(fl_network_new(graph, &settings, &network, &test_error));
     float *weights = calloc((size_t)fl_graph_layout(graph)->size, sizeof *weights);
@@ -48,7 +49,7 @@ void start_graph(int64_t max_batch, fl_optimizer_settings optimizer) {
 
 void start(fl_model_spec spec, fl_optimizer_settings optimizer) {
     assert_ok(fl_model_build(&spec, &graph, &test_error));
-    start_graph(BATCH, optimizer);
+    start_graph(BATCH, false, optimizer);
 }
 
 void train(const fl_batch *batches, int count, int steps) {

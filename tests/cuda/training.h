@@ -20,7 +20,7 @@ extern fl_double_counts before;
 #define SPENT(name) (fl_double_count().name - before.name)
 
 /* The first takes a `graph` that has been built. Both set `before`. */
-void start_graph(int64_t max_batch, fl_optimizer_settings optimizer);
+void start_graph(int64_t max_batch, bool tf32, fl_optimizer_settings optimizer);
 void start(fl_model_spec spec, fl_optimizer_settings optimizer);
 
 /* Each step has another rate, as under a schedule. */

@@ -128,8 +128,9 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                                          const float *A, int lda, long long strideA, const float *B, int ldb,
                                          long long strideB, const float *beta, float *C, int ldc,
                                          long long strideC, int batchCount) {
-    for (int i = 0; i < batchCount; i++)
-        cublasSgemm(handle, transa, transb, m, n, k, alpha, A + i * strideA, lda, B + i * strideB, ldb, beta,
-                    C + i * strideC, ldc);
-    return CUBLAS_STATUS_SUCCESS;
+    cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+    for (int i = 0; i < batchCount && status == CUBLAS_STATUS_SUCCESS; i++)
+        status = cublasSgemm(handle, transa, transb, m, n, k, alpha, A + i * strideA, lda, B + i * strideB,
+                             ldb, beta, C + i * strideC, ldc);
+    return status;
 }
