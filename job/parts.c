@@ -131,6 +131,15 @@ static void subtract_floats(const fl_tensor *about, const char *values, const fl
     }
 }
 
+/* The usual case, in one pass. */
+static void subtract_singles(size_t count, const char *restrict values, const float *restrict before, float *restrict delta) {
+    for (size_t i = 0; i < count; i++) {
+        float value = 0;
+        memcpy(&value, values + i * sizeof value, sizeof value);
+        delta[i] = value - before[i];
+    }
+}
+
 static void subtract_counters(const fl_tensor *about, const void *values, const float *before, float *delta) {
     for (size_t i = 0; i < (size_t)about->size; i++) {
         int64_t change = (int64_t)((uint64_t)fl_integer_get(about->dtype, values, i) -
@@ -147,6 +156,8 @@ void fl_weights_subtract(const fl_weights *weights, size_t tensor, const void *v
     int64_t place = weights->parts->places[tensor];
     if (about->kind == FL_TENSOR_COUNTER)
         subtract_counters(about, values, weights->shared + place, delta + place);
+    else if (fl_tensor_is_shared(about) && about->dtype == FL_F32)
+        subtract_singles((size_t)about->size, values, weights->shared + place, delta + place);
     else if (fl_tensor_is_shared(about))
         subtract_floats(about, values, weights->shared + place, delta + place);
     else if (about->kind == FL_TENSOR_PRIVATE && about->size > 0)
