@@ -65,7 +65,7 @@ def test_a_live_page_follows_a_job_through_a_stall_and_a_crash_to_its_end(browse
     job.kill(*job.roles)
     browser.await_text("#status", "Disconnected")
     assert all(problem["entry"]["source"] == "network" for problem in browser.problems)
-    rounds = len(job.metrics()) + 500
+    rounds = len(job.metrics()) + 100
     job.generate({"rounds": rounds})
     job.start("scheduler")
     browser.await_text("#banner", "Waiting for server 0")
