@@ -68,7 +68,7 @@ def main() -> None:
     print("| Job | " + " | ".join(READERS) + " |\n|---" + "|---" * len(READERS) + "|")
     with tempfile.TemporaryDirectory() as folder:
         real = {"data.path": split(options.data, 4, Path(folder) / "shards"), "rounds": 40}
-        many = {"data.path": options.data, "rounds": 50, "federation.trainers": 1000}
+        many = {"data.path": options.data, "rounds": 30, "federation.trainers": 1000}
         for title, recipe, settings in (
             ("4 processes, `mnist_cnn`", "mnist_cnn", real),
             ("1,000 virtual trainers, `mnist_softmax`", "mnist_softmax", many),
