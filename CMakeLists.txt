@@ -20,14 +20,14 @@ endif()
 
 if(FLURRY_CLIENT_ONLY)
   include(cmake/ClientNeeds.cmake)
-  foreach(folder base proto job net trainer/client trainer/shell trainer/library)
+  foreach(folder base proto job net privacy trainer/client trainer/shell trainer/library)
     add_subdirectory(${folder})
   endforeach()
   return()
 endif()
 
 find_package(PkgConfig REQUIRED)
-foreach(folder base proto job net nn datasets scoring scheduler server trainer tools bench)
+foreach(folder base proto job net privacy nn datasets scoring scheduler server trainer tools bench)
   add_subdirectory(${folder})
 endforeach()
 

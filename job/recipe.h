@@ -64,6 +64,9 @@ typedef struct {
         const char *trainers;
     } evaluate;
     struct {
+        bool secure_aggregation;
+    } privacy;
+    struct {
         fl_address scheduler, dashboard, server_status;
         json_t *servers;
         int64_t server_port, trainer_port;
