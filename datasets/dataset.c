@@ -45,6 +45,8 @@ void fl_dataset_free(fl_dataset *dataset) {
     fl_data_shape_free(&dataset->shape);
     free(dataset->labels);
     fl_text_free(&dataset->origins);
+    free(dataset->sites);
+    fl_vocabulary_release(dataset->site_names);
     free(dataset->pixels);
     free(dataset->starts);
     free(dataset->items);
@@ -55,6 +57,16 @@ void fl_dataset_free(fl_dataset *dataset) {
     fl_bytes_release(dataset->objects);
     fl_bytes_release(dataset->category_ids);
     free(dataset);
+}
+
+fl_status fl_dataset_add_sites(fl_dataset *dataset, fl_vocabulary *names, fl_error *error) {
+    dataset->site_names = fl_vocabulary_retain(names);
+    dataset->sites = calloc(dataset->size + 1, sizeof *dataset->sites);
+    return dataset->sites ? FL_OK : FL_NO_MEMORY(error);
+}
+
+const fl_vocabulary *fl_dataset_site_names(const fl_dataset *dataset) {
+    return dataset->site_names;
 }
 
 static bool identify(const char *path, uint64_t identity[2]) {
@@ -112,6 +124,8 @@ fl_status fl_dataset_select(const fl_dataset *dataset, const uint32_t *indices, 
     }
     fl_status status =
         fl_sample_type_of(dataset->shape.kind)->select(dataset, indices, count, selection, error);
+    if (status == FL_OK && dataset->sites)
+        status = fl_dataset_add_sites(*selection, dataset->site_names, error);
     if (status != FL_OK) {
         fl_dataset_free(*selection);
         *selection = NULL;
@@ -120,5 +134,7 @@ fl_status fl_dataset_select(const fl_dataset *dataset, const uint32_t *indices, 
     (*selection)->format = dataset->format;
     for (size_t i = 0; i < count; i++)
         (*selection)->labels[i] = dataset->labels[indices[i]];
+    for (size_t i = 0; dataset->sites && i < count; i++)
+        (*selection)->sites[i] = dataset->sites[indices[i]];
     return FL_OK;
 }

@@ -72,6 +72,9 @@ fl_data_shape fl_dataset_shape(const fl_dataset *dataset);
  * scene's is the class in it that the training split has least of. */
 const int32_t *fl_dataset_labels(const fl_dataset *dataset);
 
+/* The names of the writers, files or the like that a natural partition goes by; NULL if there are none. */
+const fl_vocabulary *fl_dataset_site_names(const fl_dataset *dataset);
+
 /* Of images: size x channels x height x width. */
 const uint8_t *fl_dataset_pixels(const fl_dataset *dataset);
 

@@ -85,6 +85,8 @@ static fl_status hold_out(const fl_data_source *source, fl_dataset *train, fl_da
     fl_sample_type_of(train->shape.kind)->keep(train, indices, kept);
     for (size_t i = 0; i < kept; i++)
         train->labels[i] = train->labels[indices[i]];
+    for (size_t i = 0; train->sites && i < kept; i++)
+        train->sites[i] = train->sites[indices[i]];
     train->size = kept;
     if (status == FL_OK)
         fl_click_counts_hold_out(train, *test);

@@ -39,6 +39,8 @@ static fl_status group(const int32_t *keys, size_t key_count, const uint32_t *or
 /* One split while it is dealt. */
 typedef struct {
     const fl_partition_settings *settings;
+    const fl_dataset *dataset;
+    const fl_vocabulary *site_names; /* of the training split */
     size_t count;
     fl_random random;
     fl_partition classes; /* each class's samples, shuffled */
@@ -46,6 +48,7 @@ typedef struct {
 } deal;
 
 static fl_status deal_start(deal *state, const fl_dataset *dataset, size_t classes, fl_error *error) {
+    state->dataset = dataset;
     state->count = dataset->size;
     state->owners = calloc(dataset->size + 1, sizeof *state->owners);
     if (!state->owners)
@@ -102,6 +105,35 @@ static fl_status deal_dirichlet(deal *state, fl_error *error) {
     return FL_OK;
 }
 
+/* Sites go whole, to the parts in turn. So do test sites that nobody trains on, and test samples of no site.
+ */
+static fl_status deal_natural(deal *state, fl_error *error) {
+    const fl_dataset *dataset = state->dataset;
+    size_t parts = state->settings->parts;
+    if (!state->site_names)
+        return FL_REJECT(error,
+                         "the natural partition needs data that says whose each sample is, as LEAF data and "
+                         "tables do, but this is %s data; use iid, shards or dirichlet",
+                         dataset->format);
+    size_t sites = fl_vocabulary_size(state->site_names);
+    if (sites < parts)
+        return FL_REJECT(
+            error,
+            "the natural partition found %zu site%s for %zu trainers; ask for fewer trainers, or "
+            "name more sites",
+            sites, sites == 1 ? "" : "s", parts);
+    for (size_t i = 0; i < state->count; i++) {
+        size_t site = dataset->sites ? (size_t)dataset->sites[i] : i;
+        if (dataset->sites && dataset->site_names != state->site_names) {
+            int32_t known =
+                fl_vocabulary_find(state->site_names, fl_vocabulary_id(dataset->site_names, site));
+            site = known >= 0 ? (size_t)known : site;
+        }
+        state->owners[i] = (int32_t)(site % parts);
+    }
+    return FL_OK;
+}
+
 /* Lines up a class's training samples by owner, and gives its test samples to the owners at evenly spaced
  * places. Each part gets its share to within one. A class that nobody trains on goes to all in turn. */
 static fl_status follow_training_mix(deal *test, const deal *train, const int32_t *train_labels,
@@ -134,6 +166,7 @@ static const partition_rule rules[] = {
     {"iid", deal_iid, false},
     {"shards", deal_shards, true},
     {"dirichlet", deal_dirichlet, true},
+    {"natural", deal_natural, false},
 };
 
 static fl_status find_rule(const char *name, const partition_rule **rule, fl_error *error) {
@@ -155,6 +188,7 @@ static fl_status deal_both(deal deals[2], const fl_dataset *train, const fl_data
     if (parts < 1 || parts > FL_MAX_PARTS)
         return FL_REJECT(error, "a partition needs from 1 to %d parts, not %zu", FL_MAX_PARTS, parts);
     size_t classes = (size_t)FL_MAX(train->shape.classes, test->shape.classes);
+    deals[0].site_names = deals[1].site_names = train->site_names;
     FL_TRY(deal_start(&deals[0], train, classes, error));
     FL_TRY(rule->run(&deals[0], error));
     FL_TRY(group(deals[0].owners, parts, NULL, train->size, train_parts, error));

@@ -7,7 +7,7 @@
 enum { FL_MAX_PARTS = 100000000 };
 
 typedef struct {
-    const char *name; /* "iid", "shards" or "dirichlet" */
+    const char *name; /* "iid", "shards", "dirichlet" or "natural" */
     size_t parts;
     double alpha; /* dirichlet */
     uint64_t seed;
@@ -20,7 +20,8 @@ typedef struct {
     uint32_t *indices;
 } fl_partition;
 
-/* Partitions both splits. A part's test samples follow the label mix of its training samples. */
+/* Partitions both splits. A part's test samples follow the label mix of its training samples; or, in a
+ * natural partition, they are those of its sites. */
 fl_status fl_partition_make(const fl_partition_settings *settings, const fl_dataset *train,
                             const fl_dataset *test, fl_partition *train_parts, fl_partition *test_parts,
                             fl_error *error);

@@ -20,6 +20,10 @@ struct fl_dataset {
     int32_t *labels; /* size */
     fl_text origins; /* the device and inode of each file that it was read from */
 
+    /* Where the data says whose each sample is: a writer, a file or a column's value. Otherwise NULL. */
+    int32_t *sites;            /* size, into `site_names` */
+    fl_vocabulary *site_names; /* in the order in which trainers take them */
+
     uint8_t *pixels; /* images: size x channels x height x width */
 
     /* Sessions. An item is an index of `ids` until the dataset has a vocabulary. From then on it is an index
@@ -45,6 +49,9 @@ fl_status fl_sessions_new(const fl_data_shape *shape, fl_vocabulary *ids, size_t
 
 /* What those two share: a dataset with room for labels, and no samples. */
 fl_status fl_dataset_new(const fl_data_shape *shape, size_t size, fl_dataset **dataset, fl_error *error);
+
+/* Makes room for `sites`, which the caller fills, and takes a reference of its own to `names`. */
+fl_status fl_dataset_add_sites(fl_dataset *dataset, fl_vocabulary *names, fl_error *error);
 
 /* Remembers a file that it was read from, under whichever name or link that is reached. */
 fl_status fl_dataset_add_origin(fl_dataset *dataset, const char *path, fl_error *error);

@@ -132,7 +132,7 @@ const fl_key fl_keys[] = {
     KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required, unless the model is `external`", .operational = true),
     KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
     RESERVED("data.validation", "0"),
-    KEY(data.partition, TEXT, "auto", "How `path` is dealt out. `auto` is `none`, but `iid` in `fl_sim` when the path has no `{id}`", .choices = "auto, none, iid, shards, dirichlet"),
+    KEY(data.partition, TEXT, "auto", "How `path` is dealt out. `auto` is `none`, but `iid` in `fl_sim` when the path has no `{id}`", .choices = "auto, none, iid, shards, dirichlet, natural"),
     KEY(data.alpha, NUMBER, "0.5", "The Dirichlet concentration; smaller is more skewed", RANGE(1e-6, 1e6)),
     KEY(data.seed, INTEGER, "null", "Seeds the partition and the held-out samples. Null: `seed`", RANGE(0, 9e18)),
     KEY(data.classes, TREE, "null", "A count, a list of names, or a file with a name on each line. Null: what `schema.yaml` says, and for a classifier at least 10. A detector needs names: see [the classes](data.md#the-classes)", .check = check_classes),

@@ -1,9 +1,10 @@
+#include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "datasets/fl_data/commands.h"
 #include "datasets/split.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 typedef struct {
     const char *out, *format, *test, *partition, *vocabulary, *classes, *columns, *layout;
@@ -13,13 +14,14 @@ typedef struct {
 } split_settings;
 
 static const fl_option options[] = {
-    {"nodes", "N", FL_OPTION_INTEGER, offsetof(split_settings, nodes), "How many trainers (required)", 1,
-     FL_MAX_NODES},
+    {"nodes", "N", FL_OPTION_INTEGER, offsetof(split_settings, nodes),
+     "How many trainers (required; for natural, one for each site)", 1, FL_MAX_NODES},
     {"out", "DIR", FL_OPTION_TEXT, offsetof(split_settings, out), "Where the shards go (required)", 0, 0},
     FL_FORMAT_OPTION(split_settings),
-    {"test", "PATH", FL_OPTION_TEXT, offsetof(split_settings, test), "The test data, if not in PATH", 0, 0},
+    {"test", "PATH", FL_OPTION_TEXT, offsetof(split_settings, test),
+     "The test data, if not in PATH; or a fraction to hold out", 0, 0},
     {"partition", "P", FL_OPTION_TEXT, offsetof(split_settings, partition),
-     "iid (the default), shards or dirichlet", 0, 0},
+     "iid (the default), shards, dirichlet or natural", 0, 0},
     {"alpha", "A", FL_OPTION_NUMBER, offsetof(split_settings, alpha),
      "For dirichlet; smaller is more uneven (default 0.5)", 1e-9, 1e9},
     {"seed", "S", FL_OPTION_INTEGER, offsetof(split_settings, seed), "Chooses the deal (default 1)", 0,
@@ -42,6 +44,18 @@ const fl_command fl_split_command = {
     .option_count = FL_COUNT(options),
 };
 
+static void print_sites(const fl_split *split) {
+    enum { MOST_LISTED = 20 };
+    const fl_vocabulary *names = fl_dataset_site_names(split->train);
+    if (strcmp(split->settings.name, "natural") != 0)
+        return;
+    size_t count = fl_vocabulary_size(names);
+    if (count > split->settings.parts)
+        printf("The %zu sites went to the shards in turn, each whole\n", count);
+    for (size_t site = 0; count <= MOST_LISTED && site < count; site++)
+        printf("Shard %zu has %s\n", site % split->settings.parts, fl_vocabulary_id(names, site));
+}
+
 static fl_status report(const split_settings *settings, const fl_split *split, fl_error *error) {
     size_t fewest = SIZE_MAX;
     size_t most = 0;
@@ -56,27 +70,33 @@ static fl_status report(const split_settings *settings, const fl_split *split, f
     size_t test = fl_dataset_size(split->test);
     if (settings->json)
         return fl_json_print(json_pack("{s:o, s:I, s:s, s:I, s:I, s:I, s:I}", "out",
-                                       fl_json_text(settings->out), "nodes", (json_int_t)settings->nodes,
-                                       "partition", settings->partition, "train", (json_int_t)train, "test",
-                                       (json_int_t)test, "smallest", (json_int_t)fewest, "largest",
-                                       (json_int_t)most),
+                                       fl_json_text(settings->out), "nodes",
+                                       (json_int_t)split->settings.parts, "partition", settings->partition,
+                                       "train", (json_int_t)train, "test", (json_int_t)test, "smallest",
+                                       (json_int_t)fewest, "largest", (json_int_t)most),
                              error);
-    printf("Split %zu training and %zu test samples (%s) into %" PRId64 " shards in %s\n", train, test,
-           settings->partition, settings->nodes, settings->out);
+    printf("Split %zu training and %zu test samples (%s) into %zu shards in %s\n", train, test,
+           settings->partition, split->settings.parts, settings->out);
+    print_sites(split);
     printf("Training samples in a shard: %zu to %zu\n", fewest, most);
     return FL_OK;
 }
 
 static fl_status split_path(const char *path, const split_settings *settings, fl_split *split,
                             fl_data_shape *catalogue, fl_error *error) {
-    if (!settings->nodes || !settings->out)
-        return FL_REJECT(error, "%s is needed, as in: %s", settings->nodes ? "--out" : "--nodes",
+    bool counted = settings->nodes || strcmp(settings->partition, "natural") == 0;
+    if (!counted || !settings->out)
+        return FL_REJECT(error, "%s is needed, as in: %s", counted ? "--out" : "--nodes",
                          fl_split_command.example);
     fl_data_source source = {.format = settings->format,
                              .path = path,
                              .test_path = settings->test,
+                             .seed = (uint64_t)settings->seed,
                              .verbatim = true,
                              .must_train = true};
+    if (settings->test && !fl_exists(settings->test) &&
+        fl_parse_number(settings->test, &source.test_fraction))
+        source.test_path = NULL;
     FL_TRY(fl_apply_click_options(&source, settings->layout, settings->columns, settings->vocabulary,
                                   catalogue, error));
     FL_TRY(fl_apply_class_list(&source, settings->classes, catalogue, error));
@@ -88,8 +108,13 @@ static fl_status split_path(const char *path, const split_settings *settings, fl
         fl_error_prefix(error, "%s", path);
         return FL_INVALID;
     }
-    split->settings = (fl_partition_settings){settings->partition, (size_t)settings->nodes, settings->alpha,
-                                              (uint64_t)settings->seed};
+    const fl_vocabulary *sites = fl_dataset_site_names(split->train);
+    size_t nodes = settings->nodes ? (size_t)settings->nodes : sites ? fl_vocabulary_size(sites) : 1;
+    if (nodes > FL_MAX_NODES)
+        return FL_REJECT(error, "%s has %zu sites, and the most shards is %d; group them with --nodes", path,
+                         nodes, FL_MAX_NODES);
+    split->settings =
+        (fl_partition_settings){settings->partition, nodes, settings->alpha, (uint64_t)settings->seed};
     FL_TRY(fl_partition_make(&split->settings, split->train, split->test, &split->train_parts,
                              &split->test_parts, error));
     FL_TRY(fl_split_write(split, settings->out, error));

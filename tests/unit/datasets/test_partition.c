@@ -4,6 +4,7 @@
 #include "datasets/partition.h"
 
 #include <math.h>
+#include <string.h>
 
 static const char *const names[] = {"iid", "shards", "dirichlet"};
 
@@ -103,6 +104,43 @@ TEST(dirichlet_counts_have_the_textbook_variance) {
     }
 }
 
+/* Sample i is of the site named by the letter letters[i % length]. */
+static fl_dataset *lettered(size_t size, const char *letters) {
+    fl_dataset *dataset = numbered(size, 2);
+    fl_vocabulary *sites = NULL;
+    assert_ok(fl_vocabulary_new(&sites, &test_error));
+    assert_ok(fl_dataset_add_sites(dataset, sites, &test_error));
+    for (size_t i = 0; i < size; i++)
+        assert_ok(fl_vocabulary_add(sites, (char[]){letters[i % strlen(letters)], 0}, &dataset->sites[i],
+                                    &test_error));
+    fl_vocabulary_release(sites);
+    return dataset;
+}
+
+TEST(a_natural_partition_keeps_each_site_whole_in_both_splits) {
+    fl_dataset *train = lettered(30, "abc");
+    fl_dataset *test = lettered(9, "cba");
+    fl_partition parts[2];
+    for (size_t count = 1; count <= 3; count++) {
+        assert_ok(fl_partition_make(&(fl_partition_settings){"natural", count, 0, 1}, train, test, &parts[0],
+                                    &parts[1], &test_error));
+        check_each_once_in_order(&parts[0], 30);
+        check_each_once_in_order(&parts[1], 9);
+        for (size_t part = 0; part < count; part++) {
+            for (size_t i = parts[0].starts[part]; i < parts[0].starts[part + 1]; i++)
+                assert_int_equal(parts[0].indices[i] % 3 % count, part);
+            for (size_t i = parts[1].starts[part]; i < parts[1].starts[part + 1]; i++)
+                assert_int_equal((2 - parts[1].indices[i] % 3) % count, part);
+        }
+        release(parts);
+    }
+    assert_rejected(fl_partition_make(&(fl_partition_settings){"natural", 4, 0, 1}, train, test, &parts[0],
+                                      &parts[1], &test_error),
+                    "3 sites for 4 trainers");
+    fl_dataset_free(train);
+    fl_dataset_free(test);
+}
+
 TEST(bad_settings_are_refused) {
     fl_dataset *data = numbered(10, 2);
     fl_partition train;
@@ -125,6 +163,7 @@ int main(void) {
         cmocka_unit_test(shards_give_at_most_two_labels_to_a_part),
         cmocka_unit_test(test_samples_follow_the_training_mix_to_within_one),
         cmocka_unit_test(dirichlet_counts_have_the_textbook_variance),
+        cmocka_unit_test(a_natural_partition_keeps_each_site_whole_in_both_splits),
         cmocka_unit_test(bad_settings_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
