@@ -4,8 +4,9 @@
 
 #include "base/boxes.h"
 
-/* What a sample is. Data and model must agree on it. A scene is a picture of any size, with boxes. */
-typedef enum { FL_SAMPLE_IMAGE, FL_SAMPLE_SESSION, FL_SAMPLE_SCENE } fl_sample_kind;
+/* What a sample is. Data and model must agree on it. A scene is a picture of any size, with boxes. Text is
+ * sessions, each a run of words. A table's sample is one of its rows. */
+typedef enum { FL_SAMPLE_IMAGE, FL_SAMPLE_SESSION, FL_SAMPLE_SCENE, FL_SAMPLE_TABLE } fl_sample_kind;
 
 /* A click on an item outside the vocabulary. As an input its embedding is zero. As a target it is skipped in
  * training; in a test it is a miss that adds nothing to the loss. */
@@ -24,8 +25,12 @@ typedef struct fl_resident fl_resident;
 typedef struct {
     int64_t size; /* samples */
 
-    const float *inputs;   /* images and scenes: size x channels x height x width */
-    const int32_t *labels; /* images: size; NULL when predicting */
+    const float *inputs;   /* images and scenes: size x channels x height x width; tables: size x features */
+    const int32_t *labels; /* images and tables: size; NULL when predicting */
+
+    /* For the sigmoid cross-entropy (each from 0 to 1) and the squared error: size x outputs. Without them
+     * the labels serve: as the target itself if the model has one output, and otherwise one-hot. */
+    const float *targets;
 
     /* In place of `inputs`, a batch may name images that are on the network's device already. */
     const fl_resident *resident;
@@ -34,7 +39,10 @@ typedef struct {
     /* Each click after a session's first is a target, predicted from the clicks before it. Every session
      * starts from a zero state, and they come in no order of length. */
     const int32_t *lengths; /* sessions: size; clicks in each, at least 2, or at least 1 when predicting */
-    const int32_t *items;   /* sessions: the sum of `lengths`, back to back with no padding */
+
+    /* Sessions: the sum of `lengths`, back to back with no padding. Tables: size x id columns, in which
+     * FL_UNKNOWN_ITEM is a missing or unseen value. */
+    const int32_t *items;
 
     const fl_scene *scenes; /* scenes: size */
     int64_t height, width;  /* scenes: of `inputs`, which is normalised and padded with zeros */

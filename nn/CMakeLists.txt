@@ -2,10 +2,11 @@ option(FLURRY_ONEDNN "Use oneDNN for the convolutions that have no fused kernel"
 
 flurry_library(fl_nn
   SOURCES
-    graph.c model.c network.c optimizer.c sampler.c schedule.c sessions.c
+    flops.c graph.c model.c network.c optimizer.c sampler.c samples.c schedule.c sessions.c
     device.c plugin.c
-    layers/layer.c layers/convolution.c layers/linear.c layers/max_pool.c layers/relu.c
-    layers/dropout.c layers/embedding.c layers/gru.c layers/scores.c
+    layers/layer.c layers/convolution.c layers/linear.c layers/pool.c layers/activation.c
+    layers/dropout.c layers/embedding.c layers/recurrent.c layers/scores.c
+    layers/arrangement.c layers/initialiser.c layers/window.c
     layers/add.c layers/detection.c layers/normalisation.c
     detection/anchors.c detection/geometry.c detection/matching.c detection/planner.c detection/proposals.c
     detection/ranks.c detection/sampling.c detection/settings.c detection/suppression.c

@@ -10,7 +10,7 @@
 #include "nn/sessions.h"
 
 /* Changes whenever this table, or a structure that passes through it, does. */
-enum { FL_BACKEND_VERSION = 3 };
+enum { FL_BACKEND_VERSION = 4 };
 
 typedef struct fl_engine fl_engine;
 
@@ -19,13 +19,14 @@ typedef struct {
     bool tf32, deterministic; /* as in fl_network_settings */
     const char *cpu_path;     /* likewise; valid only during `create` */
     int threads;
-    int64_t max_batch;   /* in rows: images, pictures or clicks */
+    int64_t max_batch;   /* in rows: samples or clicks */
     int64_t max_regions; /* a detector's: in all the pictures of a pass */
     int64_t max_anchors; /* a detector's: sampled from all the pictures of a pass */
     bool trains;
     bool fused;                     /* `backward` always gets an update, so no gradient has to outlast it */
     int moments;                    /* optimiser values for each weight */
     const double *rate_multipliers; /* by tensor, or NULL for all 1; valid only during `create` */
+    const fl_penalty *penalties;    /* by tensor, or NULL for none; likewise */
 } fl_engine_settings;
 
 typedef enum { FL_TO_TRAIN, FL_TO_EVALUATE, FL_TO_PREDICT } fl_purpose;
@@ -37,11 +38,18 @@ typedef struct {
     const fl_batch *batch;
     const fl_extent *extents; /* by node. A second stage's rows are set only for `forward_regions` */
     const fl_detector_targets *targets; /* NULL until `forward_regions` */
-    const fl_sessions *sessions; /* the batch, packed; NULL for images. Has a query, unless evaluating */
+    const fl_sessions *sessions; /* the batch, packed; NULL for other kinds. Has a query, unless evaluating */
     const fl_sampler *negatives; /* NULL unless training a sampled softmax */
     uint64_t dropout_key;        /* for nn/layers/dropout.h */
     float *logits;               /* when predicting, the host's room for them. A detector's: by region */
     float *deltas;               /* a detector's, when predicting: regions x (classes + 1) x 4 */
+
+    /* With the sigmoid cross-entropy or the squared error, unless predicting: rows x outputs on the host,
+     * which take the place of the batch's labels and targets. */
+    const float *wanted;
+
+    /* Training, but not a detector's: a step's loss is this times the sum of its predictions' losses. */
+    float loss_weight;
 } fl_batch_pass;
 
 /* The vectors that have a value for each weight. */
@@ -62,7 +70,7 @@ typedef struct fl_backend {
 
     /* The stages, which may return before the device has finished, except when predicting. `forward` writes
      * the pass's logits or adds to the totals. `backward` follows a pass to train, and finds the gradient of
-     * its mean loss; a fused engine applies `update` on the way, and any other gets NULL. Scores fused with
+     * its loss; a fused engine applies `update` on the way, and any other gets NULL. Scores fused with
      * their loss may leave a training pass's totals to `backward`.
      *
      * An update leaves out, with their moments, the rows of an embedding that are no input of the pass, and

@@ -3,6 +3,7 @@
 #include "nn/backend.h"
 #include "nn/detection/planner.h"
 #include "nn/device.h"
+#include "nn/samples.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,7 +21,10 @@ struct fl_network {
     uint64_t steps;
     fl_random random;
     int64_t max_samples;
-    fl_extent *extents; /* by node */
+    fl_extent *extents;    /* by node */
+    float *wanted;         /* max_samples x outputs, if the loss takes targets */
+    double *multipliers;   /* by tensor */
+    fl_penalty *penalties; /* likewise */
     fl_sessions sessions;
     fl_sampler sampler;  /* its count is 0 if nothing is drawn */
     fl_planner *planner; /* a detector's, which keeps its own extents */
@@ -47,6 +51,29 @@ static fl_status prepare_for_sessions(fl_network *network, int64_t max_clicks, f
     return fl_sessions_reserve(&network->sessions, max_clicks, error);
 }
 
+/* Joins the layers' own multipliers and penalties to the optimiser's. Each stays NULL if nothing sets it. */
+static fl_status gather_tensor_settings(fl_network *network, const double *given, fl_error *error) {
+    const fl_graph *graph = network->graph;
+    network->multipliers = calloc(graph->layout.count + 1, sizeof *network->multipliers);
+    network->penalties = calloc(graph->layout.count + 1, sizeof *network->penalties);
+    if (!network->multipliers || !network->penalties)
+        return FL_NO_MEMORY(error);
+    for (const fl_node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
+        for (size_t t = 0; t < node->tensor_count && !node->layer.borrows; t++) {
+            const fl_tensor_settings *own = fl_node_tensor_settings(node, t);
+            const size_t i = node->first_tensor + t;
+            network->multipliers[i] = (given ? given[i] : 1) * (own && own->rate > 0 ? own->rate : 1);
+            if (network->multipliers[i] != 1)
+                network->settings.rate_multipliers = network->multipliers;
+            if (own && (own->penalty.l1 > 0 || own->penalty.l2 > 0)) {
+                network->penalties[i] = own->penalty;
+                network->settings.penalties = network->penalties;
+            }
+        }
+    }
+    return FL_OK;
+}
+
 static fl_status start(fl_network *network, const fl_network_settings *settings, fl_error *error) {
     fl_device device;
     FL_TRY(fl_device_choose(settings->device, 0, &device, error));
@@ -68,7 +95,7 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
         network->optimizer = *settings->optimizer;
         network->optimizer.name = NULL;
         network->optimizer.rate_multipliers = NULL;
-        network->settings.rate_multipliers = settings->optimizer->rate_multipliers;
+        FL_TRY(gather_tensor_settings(network, settings->optimizer->rate_multipliers, error));
         network->settings.trains = true;
         network->settings.fused = settings->optimizer->clip == 0;
         network->settings.moments = fl_rule_moments(network->rule);
@@ -76,6 +103,11 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
     network->extents = calloc(network->graph->count, sizeof *network->extents);
     if (!network->extents)
         return FL_NO_MEMORY(error);
+    if (network->graph->objective.loss != FL_SOFTMAX_CROSS_ENTROPY) {
+        network->wanted = calloc((size_t)(settings->max_batch * count_classes(network)), sizeof(float));
+        if (!network->wanted)
+            return FL_NO_MEMORY(error);
+    }
     if (takes_sessions(network))
         FL_TRY(prepare_for_sessions(network, settings->max_clicks, error));
     if (network->graph->sample_kind == FL_SAMPLE_SCENE)
@@ -106,6 +138,9 @@ void fl_network_free(fl_network *network) {
     fl_sampler_free(&network->sampler);
     fl_planner_free(network->planner);
     free(network->extents);
+    free(network->wanted);
+    free(network->multipliers);
+    free(network->penalties);
     free(network);
 }
 
@@ -162,20 +197,6 @@ fl_status fl_network_set_frequencies(fl_network *network, const uint32_t *counts
     return FL_OK;
 }
 
-static fl_status check_images(const fl_batch *batch, bool predicting, int64_t classes, fl_error *error) {
-    if (!batch->inputs && !batch->resident)
-        return FL_REJECT(error, "the model takes images, and the batch has none");
-    if (predicting)
-        return FL_OK;
-    if (!batch->labels)
-        return FL_REJECT(error, "the batch has no labels");
-    for (int64_t i = 0; i < batch->size; i++)
-        if (batch->labels[i] < 0 || batch->labels[i] >= classes)
-            return FL_REJECT(error, "label %" PRId32 " is outside the model's classes, 0 to %" PRId64,
-                             batch->labels[i], classes - 1);
-    return FL_OK;
-}
-
 /* Checks the pass's batch, and packs it if it holds sessions. */
 static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error) {
     const fl_batch *batch = pass->batch;
@@ -191,7 +212,8 @@ static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error
     pass->extents = network->extents;
     if (!takes_sessions(network)) {
         fl_graph_measure(network->graph, batch->size, network->extents);
-        return check_images(batch, predicting, count_classes(network), error);
+        FL_TRY(fl_samples_check_inputs(network->graph, batch, error));
+        return predicting ? FL_OK : fl_samples_take_answers(network->graph, pass, network->wanted, error);
     }
     FL_TRY(fl_sessions_check(batch, predicting, network->settings.max_batch, count_classes(network), error));
     fl_sessions_pack(&network->sessions, batch, predicting);
@@ -232,6 +254,8 @@ fl_status fl_network_train(fl_network *network, const fl_batch *batch, double le
     FL_TRY(admit(network, &pass, error));
     if (pass.sessions && pass.sessions->query_count == 0)
         return FL_OK;
+    const bool by_target = pass.sessions && !network->graph->objective.sums_steps;
+    pass.loss_weight = 1 / (float)(by_target ? pass.sessions->query_count : batch->size);
     pass.dropout_key = fl_random_next(&network->random);
     if (network->sampler.count > 0) {
         fl_sampler_draw(&network->sampler, &network->random);

@@ -12,15 +12,18 @@
 /* The update rules are those of torch.optim, except that the rows of an item table that a step does not use
  * keep their weights and moments. */
 typedef struct {
-    const char *name; /* "sgd", "adam" or "adagrad" */
-    double momentum;  /* sgd */
+    const char *name; /* "sgd", "nesterov", "adam", "adagrad", "adadelta" or "rmsprop" */
+    double momentum;  /* sgd, nesterov, rmsprop */
     double weight_decay;
     double beta1, beta2; /* adam */
-    double epsilon;      /* adam, adagrad */
+    double epsilon;      /* adam, adagrad, adadelta, rmsprop */
     double clip;         /* the largest norm of the whole gradient; 0 is no limit */
     /* What the learning rate is multiplied by for each tensor of the layout, each at least 0; or NULL for all
-     * 1. fl_network_new copies them. */
+     * 1. fl_network_new copies them. A layer's own multipliers and penalties apply as well. */
     const double *rate_multipliers;
+    double rho;         /* adadelta, rmsprop (torch's alpha): how much of a running mean of squares is kept */
+    double clip_value;  /* the largest size of each value of the gradient, after `clip`; 0 is no limit */
+    double accumulator; /* adagrad: what its sums of squares start from */
 } fl_optimizer_settings;
 
 typedef struct {
@@ -39,9 +42,13 @@ enum { FL_RANK_CUTOFF = 20 };
 /* The losses of a detector. */
 enum { FL_LOSS_OBJECTNESS, FL_LOSS_PROPOSAL_BOX, FL_LOSS_CLASS, FL_LOSS_BOX, FL_LOSS_PARTS };
 
-/* Sums over the predictions made: one for an image, and one for each target of a session. A target's rank is
- * the number of items, itself included, that do not score below it, so ties count against it. Training on
- * sessions finds no ranks, and sums only `samples` and `loss`, over the known targets. */
+/* Sums over the predictions made: one for an image or a table's row, and one for each target of a session. A
+ * target's rank is the number of items, itself included, that do not score below it, so ties count against
+ * it. Training on sessions finds no ranks, and sums only `samples` and `loss`, over the known targets.
+ *
+ * A sample is correct if its first highest logit is its label, or its first highest target. With one output,
+ * it is if the sigmoid and the target are on one side of a half, which itself is below; a regression never
+ * is. */
 typedef struct {
     int64_t samples;
     double loss;
@@ -50,6 +57,8 @@ typedef struct {
     int64_t unknown;         /* sessions: unknown test targets, which are in `samples` and in no other sum */
     double parts[FL_LOSS_PARTS]; /* a detector's: each step's mean losses times its pictures. `loss` is their
                                     sum */
+    int64_t in_top_k; /* labels among the objective's top_k highest logits, of which equals go in order */
+    double absolute_error; /* with the squared error, which `loss` sums: the mean over the outputs */
 } fl_totals;
 
 typedef struct fl_network fl_network;
@@ -82,13 +91,14 @@ void fl_network_seed(fl_network *network, fl_random random);
 fl_status fl_network_set_frequencies(fl_network *network, const uint32_t *counts, fl_error *error);
 
 /* One optimiser step on the batch's mean loss. Adds to the totals. For sessions the mean is over the known
- * targets, and a batch with none changes nothing. */
+ * targets, unless the objective sums steps, and a batch with none changes nothing. */
 fl_status fl_network_train(fl_network *network, const fl_batch *batch, double learning_rate, fl_error *error);
 
 /* Adds the batch to the totals, and changes nothing else. It scores every class, and drops nothing out. */
 fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_error *error);
 
-/* Writes size x classes logits. Those of a session are for the click after its last. */
+/* Writes size x classes logits: the last layer's outputs, with no softmax or sigmoid. Those of a session are
+ * for the click after its last. */
 fl_status fl_network_predict(fl_network *network, const fl_batch *batch, float *logits, fl_error *error);
 
 /* A detector's, in place of those two. Writes each picture's objects, the surest first, in the pixels of its

@@ -1,5 +1,6 @@
 #include "nn/optimizer.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -17,6 +18,22 @@ fl_status fl_optimizer_check(const fl_optimizer_settings *settings, size_t tenso
         FL_TRY(check_range("rate multiplier", settings->rate_multipliers[i], INFINITY, error));
     FL_TRY(check_range("weight_decay", settings->weight_decay, INFINITY, error));
     FL_TRY(check_range("clip", settings->clip, INFINITY, error));
+    FL_TRY(check_range("clip_value", settings->clip_value, INFINITY, error));
+    if (strcmp(settings->name, "nesterov") == 0) {
+        *rule = FL_RULE_NESTEROV;
+        return check_range("momentum", settings->momentum, INFINITY, error);
+    }
+    if (strcmp(settings->name, "adadelta") == 0) {
+        *rule = FL_RULE_ADADELTA;
+        FL_TRY(check_range("rho", settings->rho, 1, error));
+        return check_range("epsilon", settings->epsilon, INFINITY, error);
+    }
+    if (strcmp(settings->name, "rmsprop") == 0) {
+        *rule = settings->momentum > 0 ? FL_RULE_RMSPROP_MOMENTUM : FL_RULE_RMSPROP;
+        FL_TRY(check_range("momentum", settings->momentum, INFINITY, error));
+        FL_TRY(check_range("rho", settings->rho, 1, error));
+        return check_range("epsilon", settings->epsilon, INFINITY, error);
+    }
     if (strcmp(settings->name, "sgd") == 0) {
         *rule = settings->momentum > 0 ? FL_RULE_MOMENTUM : FL_RULE_SGD;
         return check_range("momentum", settings->momentum, INFINITY, error);
@@ -29,14 +46,19 @@ fl_status fl_optimizer_check(const fl_optimizer_settings *settings, size_t tenso
     }
     if (strcmp(settings->name, "adagrad") == 0) {
         *rule = FL_RULE_ADAGRAD;
+        FL_TRY(check_range("accumulator", settings->accumulator, INFINITY, error));
         return check_range("epsilon", settings->epsilon, INFINITY, error);
     }
-    return FL_REJECT(error, "unknown optimiser \"%s\"; there are sgd, adam and adagrad", settings->name);
+    return FL_REJECT(error,
+                     "unknown optimiser \"%s\"; there are sgd, nesterov, adam, adagrad, adadelta and rmsprop",
+                     settings->name);
 }
 
 int fl_rule_moments(fl_rule rule) {
     static const int moments[] = {
-        [FL_RULE_SGD] = 0, [FL_RULE_MOMENTUM] = 1, [FL_RULE_ADAGRAD] = 1, [FL_RULE_ADAM] = 2};
+        [FL_RULE_SGD] = 0,     [FL_RULE_MOMENTUM] = 1,        [FL_RULE_ADAGRAD] = 1,
+        [FL_RULE_ADAM] = 2,    [FL_RULE_NESTEROV] = 1,        [FL_RULE_ADADELTA] = 2,
+        [FL_RULE_RMSPROP] = 1, [FL_RULE_RMSPROP_MOMENTUM] = 2};
     return moments[rule];
 }
 
@@ -45,8 +67,14 @@ fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule,
     fl_update update = {.rule = rule, .rate = (float)learning_rate};
     update.weight_decay = (float)settings->weight_decay;
     update.epsilon = (float)settings->epsilon;
-    if (rule == FL_RULE_MOMENTUM)
+    update.accumulator = (float)settings->accumulator;
+    update.limit = (float)fmin(settings->clip_value, FLT_MAX);
+    if (rule == FL_RULE_MOMENTUM || rule == FL_RULE_NESTEROV || rule == FL_RULE_RMSPROP_MOMENTUM)
         update.beta1 = (float)settings->momentum;
+    if (rule == FL_RULE_ADADELTA || rule == FL_RULE_RMSPROP || rule == FL_RULE_RMSPROP_MOMENTUM) {
+        update.beta2 = (float)settings->rho;
+        update.gain2 = (float)(1 - settings->rho);
+    }
     if (rule == FL_RULE_ADAM) {
         update.rate = (float)(learning_rate / (1 - pow(settings->beta1, (double)step)));
         update.beta2 = (float)settings->beta2;

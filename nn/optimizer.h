@@ -6,19 +6,27 @@
 
 enum { FL_MAX_MOMENTS = 2 };
 
-/* With g = gradient + weight_decay * w, and moments m and v that start at zero: */
+/* The gradient is clipped to within `limit` of zero, which leaves NaN. Then, with the tensor's penalty,
+ * g = gradient + (weight_decay + l2) * w + l1 * sign(w). The moments m and v start at zero. */
 typedef enum {
-    FL_RULE_SGD,      /* w -= rate * g */
-    FL_RULE_MOMENTUM, /* m = beta1 * m + g;  w -= rate * m */
-    FL_RULE_ADAGRAD,  /* m += g * g;  w -= rate * g / (sqrt(m) + epsilon) */
-    FL_RULE_ADAM      /* m += gain1 * (g - m);  v = beta2 * v + gain2 * g * g;
-                       * w -= rate * m / (sqrt(v) * correction + epsilon) */
+    FL_RULE_SGD,             /* w -= rate * g */
+    FL_RULE_MOMENTUM,        /* m = beta1 * m + g;  w -= rate * m */
+    FL_RULE_ADAGRAD,         /* m += g * g;  w -= rate * g / (sqrt(m + accumulator) + epsilon) */
+    FL_RULE_ADAM,            /* m += gain1 * (g - m);  v = beta2 * v + gain2 * g * g;
+                              * w -= rate * m / (sqrt(v) * correction + epsilon) */
+    FL_RULE_NESTEROV,        /* m = beta1 * m + g;  w -= rate * (g + beta1 * m) */
+    FL_RULE_ADADELTA,        /* m = beta2 * m + gain2 * g * g;  d = g * sqrt(v + epsilon) / sqrt(m + epsilon);
+                              * v = beta2 * v + gain2 * d * d;  w -= rate * d */
+    FL_RULE_RMSPROP,         /* m = beta2 * m + gain2 * g * g;  w -= rate * g / (sqrt(m) + epsilon) */
+    FL_RULE_RMSPROP_MOMENTUM /* the same m;  v = beta1 * v + g / (sqrt(m) + epsilon);  w -= rate * v */
 } fl_rule;
 
 typedef struct {
     fl_rule rule;
     float rate, weight_decay;
     float beta1, beta2, gain1, gain2, correction, epsilon;
+    float accumulator;
+    float limit; /* 0 is none */
 } fl_update;
 
 /* Checks the settings for a model of so many tensors, and finds their rule. */

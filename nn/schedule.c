@@ -18,6 +18,8 @@ static double decay(const fl_schedule *schedule, int64_t finished) {
         const double progress = fmin((double)finished / (double)FL_MAX(schedule->length, 1), 1);
         return schedule->floor + (1 - schedule->floor) * (1 + cos(M_PI * progress)) / 2;
     }
+    if (strcmp(schedule->name, "inv") == 0)
+        return pow(1 + schedule->factor * (double)finished, -schedule->power);
     return NAN;
 }
 

@@ -136,7 +136,11 @@ static fl_status choose_operations(fl_engine *engine, const fl_operation_type *c
         const size_t length = chain_length(graph, first);
         fl_operation *operation = &engine->operations[engine->operation_count];
         *operation = (fl_operation){.engine = engine, .nodes = node};
-        if (!match(operation, types, length) && !match(operation, fl_plain_operations, length))
+        if (node->irregular ||
+            (fl_is_recurrent(node->layer.kind) &&
+             (node->layer.one_bias || graph->sample_kind != FL_SAMPLE_SESSION)) ||
+            graph->sample_kind == FL_SAMPLE_TABLE || graph->objective.loss ||
+            (!match(operation, types, length) && !match(operation, fl_plain_operations, length)))
             return FL_REJECT(error, "layer %s: the CPU back end cannot compute it", node->name);
         engine->first_stage += !node->per_region;
         connect(operation, first);

@@ -1,16 +1,12 @@
 /* The sum of two nodes: of one shape, or with the second enlarged as nn/detection/targets.h says. */
 #include "nn/layers/layer.h"
 
-#include <inttypes.h>
-
 static fl_status measure(const fl_layer *layer, const fl_shape *inputs, fl_shape *output, fl_error *error) {
     const fl_shape a = inputs[0], b = inputs[1];
     const bool fits = layer->kind == FL_LAYER_ADD ? b.height == a.height && b.width == a.width
                                                   : b.height <= a.height && b.width <= a.width;
     if (!fits || a.channels != b.channels)
-        return FL_REJECT(
-            error, "%" PRId64 "x%" PRId64 "x%" PRId64 " cannot be added to %" PRId64 "x%" PRId64 "x%" PRId64,
-            b.channels, b.height, b.width, a.channels, a.height, a.width);
+        return FL_REJECT(error, "%s cannot be added to %s", fl_shape_words(b).text, fl_shape_words(a).text);
     *output = a;
     return FL_OK;
 }

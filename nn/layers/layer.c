@@ -6,25 +6,13 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_WINDOW = 1024 };
 #define SMALL_DEVIATION 0.01
 
-fl_status fl_layer_slide_window(const fl_layer *layer, const fl_shape *inputs, fl_shape *output,
-                                fl_error *error) {
-    const fl_window window = layer->window;
-    const fl_shape input = inputs[0];
-    if (window.kernel < 1 || window.kernel > MAX_WINDOW || window.stride < 1 || window.stride > MAX_WINDOW)
-        return FL_REJECT(error, "kernel and stride must be from 1 to %d", MAX_WINDOW);
-    if (window.padding < 0 || window.padding >= window.kernel)
-        return FL_REJECT(error, "padding must be from 0 to one less than the kernel");
-    const int64_t height = input.height + 2 * window.padding, width = input.width + 2 * window.padding;
-    if (height < window.kernel || width < window.kernel)
-        return FL_REJECT(
-            error, "an input of %" PRId64 "x%" PRId64 " is too small for a window of %" PRId64 "x%" PRId64,
-            input.height, input.width, window.kernel, window.kernel);
-    output->height = (height - window.kernel) / window.stride + 1;
-    output->width = (width - window.kernel) / window.stride + 1;
-    return FL_OK;
+fl_shape_text fl_shape_words(fl_shape shape) {
+    fl_shape_text words;
+    fl_format(words.text, sizeof words.text, "%" PRId64 "x%" PRId64 "x%" PRId64, shape.channels, shape.height,
+              shape.width);
+    return words;
 }
 
 fl_status fl_layer_keep_size(const fl_layer *layer, const fl_shape *inputs, fl_shape *output,
@@ -48,7 +36,7 @@ fl_status fl_layer_add_tensor(const fl_node *node, const char *suffix, int rank,
 fl_status fl_layer_add_weight_and_bias(const fl_node *node, int rank, const int64_t *shape, fl_layout *layout,
                                        fl_error *error) {
     FL_TRY(fl_layer_add_tensor(node, "weight", rank, shape, layout, error));
-    return fl_layer_add_tensor(node, "bias", 1, shape, layout, error);
+    return node->layer.unbiased ? FL_OK : fl_layer_add_tensor(node, "bias", 1, shape, layout, error);
 }
 
 void fl_layer_fill_uniform(const fl_tensor *tensors, size_t count, double bound, fl_random *random,
@@ -63,7 +51,7 @@ static void fill_normal(const fl_tensor *tensor, double deviation, fl_random *ra
         weights[i] = (float)(fl_random_normal(random) * deviation);
 }
 
-void fl_layer_initialise(fl_start start, const fl_tensor *tensors, size_t count, fl_random *random,
+void fl_layer_initialise(fl_layer_start start, const fl_tensor *tensors, size_t count, fl_random *random,
                          float *weights) {
     const double fan_in = (double)tensors->size / (double)tensors->shape[0];
     const double fan_out = (double)tensors->size / (double)tensors->shape[1];

@@ -9,6 +9,11 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     const bool by_group = node->layer.kind == FL_LAYER_GROUP_NORM;
     node->shape = inputs[0];
     node->layer.outputs = node->shape.channels;
+    fl_layer *layer = &node->layer;
+    if (!(layer->epsilon >= 0 && layer->epsilon <= 1 && layer->momentum >= 0 && layer->momentum <= 1))
+        return FL_REJECT(error, "its epsilon and momentum must be above 0 and at most 1");
+    layer->epsilon = layer->epsilon > 0 ? layer->epsilon : FL_NORM_EPSILON;
+    layer->momentum = layer->momentum > 0 ? layer->momentum : FL_NORM_MOMENTUM;
     if (by_group && (node->layer.groups < 1 || node->shape.channels % node->layer.groups != 0))
         return FL_REJECT(error, "%" PRId64 " channels do not make %" PRId64 " equal groups",
                          node->shape.channels, node->layer.groups);
@@ -20,7 +25,7 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     return FL_OK;
 }
 
-static void initialise(fl_start start, const fl_tensor *tensors, size_t count, fl_random *random,
+static void initialise(fl_layer_start start, const fl_tensor *tensors, size_t count, fl_random *random,
                        float *weights) {
     (void)random;
     for (size_t t = 0; t < count; t++) {
@@ -30,13 +35,7 @@ static void initialise(fl_start start, const fl_tensor *tensors, size_t count, f
     }
 }
 
-const fl_layer_type fl_batch_norm_layer = {.input_count = 1,
-                                           .home = FL_IN_PICTURES,
-                                           .declare = declare,
-                                           .measure = fl_layer_keep_size,
-                                           .initialise = initialise};
-const fl_layer_type fl_group_norm_layer = {.input_count = 1,
-                                           .home = FL_IN_PICTURES,
-                                           .declare = declare,
-                                           .measure = fl_layer_keep_size,
-                                           .initialise = initialise};
+const fl_layer_type fl_batch_norm_layer = {
+    .input_count = 1, .declare = declare, .measure = fl_layer_keep_size, .initialise = initialise};
+const fl_layer_type fl_group_norm_layer = {
+    .input_count = 1, .declare = declare, .measure = fl_layer_keep_size, .initialise = initialise};

@@ -2,7 +2,7 @@
  * with a weight and a bias for each channel, and the biased variance.
  *
  * Group norm takes its mean and variance from each row's group of channels. Batch norm takes them from each
- * channel of the whole batch when training, and moves its running figures by FL_NORM_MOMENTUM towards that
+ * channel of the whole batch when training, and moves its running figures by its momentum towards that
  * mean and the unbiased variance (the biased one, if a channel has one value). It uses the running figures
  * instead, and leaves them alone, when not training or if it is frozen. */
 #ifndef FL_NN_LAYERS_NORMALISATION_H
@@ -10,6 +10,7 @@
 
 #include "nn/graph.h"
 
+/* The defaults. */
 #define FL_NORM_EPSILON 1e-5
 #define FL_NORM_MOMENTUM 0.1
 

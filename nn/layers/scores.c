@@ -11,6 +11,8 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     const int64_t shape[] = {layer->outputs, fl_shape_size(inputs[0])};
     if (shape[0] != embedding[0])
         return FL_REJECT(error, "it must score the embedding's %" PRId64 " items", embedding[0]);
+    if (layer->unbiased)
+        return FL_REJECT(error, "scores always have a bias");
     if (layer->negatives < 0 || layer->negatives > FL_MAX_NEGATIVES)
         return FL_REJECT(error, "it can draw 0 to %d negatives", FL_MAX_NEGATIVES);
     layer->negatives = FL_MIN(layer->negatives, layer->outputs);
@@ -26,7 +28,7 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
 }
 
 /* The bias starts at zero, which favours no item. */
-static void initialise(fl_start start, const fl_tensor *tensors, size_t count, fl_random *random,
+static void initialise(fl_layer_start start, const fl_tensor *tensors, size_t count, fl_random *random,
                        float *weights) {
     const fl_tensor *bias = &tensors[count - 1];
     if (count > 1)

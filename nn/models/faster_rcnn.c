@@ -25,7 +25,7 @@ fl_detector_settings fl_rcnn_settings(const fl_model_value *values) {
     return settings;
 }
 
-static fl_layer convolution(int64_t channels, int64_t kernel, fl_start start) {
+static fl_layer convolution(int64_t channels, int64_t kernel, fl_layer_start start) {
     return (fl_layer){
         .kind = FL_LAYER_CONVOLUTION, .outputs = channels, .window = {kernel, 1, kernel / 2}, .start = start};
 }

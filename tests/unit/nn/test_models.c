@@ -82,7 +82,7 @@ static void assert_cannot_append(fl_graph *graph, fl_layer_kind kind, const char
 TEST(layers_for_sessions_are_refused_out_of_their_place) {
     fl_graph *graph;
     assert_ok(build("lenet", 28, NULL, 0, &graph));
-    assert_cannot_append(graph, FL_LAYER_GRU, "needs sessions");
+    assert_cannot_append(graph, FL_LAYER_SCORES, "needs sessions");
     assert_ok(build("gru4rec", 0, NULL, 0, &graph));
     assert_cannot_append(graph, FL_LAYER_RELU, "follow the scores");
     assert_ok(fl_graph_new_for_sessions(&graph, &test_error));

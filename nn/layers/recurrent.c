@@ -1,8 +1,9 @@
-#include "nn/layers/gru.h"
+#include "nn/layers/recurrent.h"
 
 #include "base/text.h"
 #include "nn/layers/layer.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -14,9 +15,14 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     const int64_t size = node->layer.outputs;
     if (size < 1 || size > FL_MAX_SAMPLE_VALUES)
         return FL_REJECT(error, "its state must have 1 to %d values", FL_MAX_SAMPLE_VALUES);
-    node->shape = (fl_shape){size, 1, 1};
-    for (size_t i = 0; i < FL_COUNT(kinds); i++) {
-        const int64_t shape[] = {FL_GATES * size, i == FL_FROM_INPUT ? fl_shape_size(inputs[0]) : size};
+    if (node->layer.unbiased)
+        return FL_REJECT(error, "a recurrent layer always has a bias");
+    if (!(fabs(node->layer.forget_bias) <= FLT_MAX))
+        return FL_REJECT(error, "its forget bias must be finite");
+    node->shape = node->layer.last_step ? (fl_shape){size, 1, 1} : (fl_shape){1, inputs[0].height, size};
+    for (size_t i = 0; i < FL_COUNT(kinds) - node->layer.one_bias; i++) {
+        const int64_t shape[] = {fl_recurrent_gates(node->layer.kind) * size,
+                                 i == FL_FROM_INPUT ? inputs[0].channels * inputs[0].width : size};
         char name[FL_MAX_TENSOR_NAME + 1];
         fl_format(name, sizeof name, "%.*s.%s_l%" PRId64, (int)strcspn(node->name, "."), node->name, kinds[i],
                   node->layer.level);
@@ -26,11 +32,10 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
 }
 
 /* PyTorch's default. */
-static void initialise(fl_start start, const fl_tensor *tensors, size_t count, fl_random *random,
+static void initialise(fl_layer_start start, const fl_tensor *tensors, size_t count, fl_random *random,
                        float *weights) {
     (void)start;
     fl_layer_fill_uniform(tensors, count, 1 / sqrt((double)tensors[FL_FROM_STATE].shape[1]), random, weights);
 }
 
-const fl_layer_type fl_gru_layer = {
-    .input_count = 1, .home = FL_IN_SESSIONS, .declare = declare, .initialise = initialise};
+const fl_layer_type fl_recurrent_layer = {.input_count = 1, .declare = declare, .initialise = initialise};
