@@ -52,6 +52,7 @@ typedef struct {
     /* The samples are for copying or counting, not for batches, so a session past FL_MAX_SESSION_CLICKS stays
      * whole. Otherwise it becomes several samples. */
     bool verbatim;
+    bool whole_sessions; /* the same for training sessions alone, which fl_dataset_session then gives */
     bool must_train; /* scenes with a validation split and no other are taken whole, not as a test split */
     bool names_only; /* only the class names of scenes are wanted, so no picture is opened or kept */
     bool test_only;  /* where there is a test split, the training split is not opened, and comes back empty */
@@ -77,6 +78,9 @@ const fl_vocabulary *fl_dataset_site_names(const fl_dataset *dataset);
 
 /* Of images: size x channels x height x width. */
 const uint8_t *fl_dataset_pixels(const fl_dataset *dataset);
+
+/* Of sessions: the length of one. Unless `items` is NULL, they are written there as a batch holds them. */
+size_t fl_dataset_session(const fl_dataset *dataset, size_t index, int32_t *items);
 
 /* The name of the format that it was read from. */
 const char *fl_dataset_format(const fl_dataset *dataset);

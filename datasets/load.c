@@ -115,7 +115,8 @@ static fl_status load_splits(const fl_data_source *source, fl_dataset **train, f
     if ((*test)->size == 0 && source->test_fraction > 0)
         FL_TRY(hold_out(source, *train, test, error));
     if (type->prepare && !source->verbatim) {
-        FL_TRY(type->prepare(*train, error));
+        if (!source->whole_sessions || format->kind != FL_SAMPLE_SESSION)
+            FL_TRY(type->prepare(*train, error));
         FL_TRY(type->prepare(*test, error));
     }
     (*train)->format = (*test)->format = format->name;

@@ -8,6 +8,12 @@
 #include "base/json.h"
 #include "base/peer.h"
 
+typedef struct {
+    const char *level; /* NULL without differential privacy */
+    double epsilon, noise, max_epsilon, delta, clip;
+    bool test_metrics;
+} fl_recipe_dp;
+
 /* A view of `values`, which owns every string and tree. A null is NULL or 0, unless a comment says otherwise.
  */
 typedef struct {
@@ -65,6 +71,7 @@ typedef struct {
     } evaluate;
     struct {
         bool secure_aggregation;
+        fl_recipe_dp dp;
     } privacy;
     struct {
         fl_address scheduler, dashboard, server_status;
@@ -122,6 +129,14 @@ bool fl_recipe_uses_port(const fl_recipe *recipe, int port);
 
 /* Whether the sites bring their own model and training code. */
 bool fl_recipe_is_external(const fl_recipe *recipe);
+
+typedef enum { FL_LEVEL_ANY, FL_LEVEL_SAMPLE, FL_LEVEL_TRAINER } fl_privacy_level;
+
+/* Whether privacy.dp is set, at that level. */
+bool fl_recipe_protects(const fl_recipe *recipe, fl_privacy_level level);
+
+/* Whether trainers score the model, which under privacy.dp they do only if that is allowed. */
+bool fl_recipe_evaluates(const fl_recipe *recipe);
 
 bool fl_recipe_revokes(const fl_recipe *recipe, uint32_t trainer);
 

@@ -47,6 +47,9 @@ void fl_key_store(const fl_key *key, json_t *value, fl_recipe *recipe);
 
 bool fl_choices_hold(const char *choices, const char *word);
 
+/* recipe_privacy.c's part in fl_recipe_resolve. */
+fl_status fl_recipe_resolve_privacy(fl_recipe *recipe, fl_error *error);
+
 /* Appends the Markdown table of all keys. */
 void fl_keys_document(fl_text *text);
 

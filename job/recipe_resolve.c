@@ -219,6 +219,7 @@ fl_status fl_recipe_resolve(fl_recipe *recipe, bool simulated, fl_error *error) 
     FL_TRY(resolve_data(recipe, simulated, error));
     FL_TRY(resolve_federation(recipe, error));
     FL_TRY(resolve_local(recipe, error));
+    FL_TRY(fl_recipe_resolve_privacy(recipe, error));
     FL_TRY(resolve_network(recipe, error));
     return resolve_job_dir(recipe, error);
 }

@@ -68,6 +68,7 @@ typedef struct {
 typedef struct {
     uint64_t bytes_sent, bytes_received;
     double seconds[FL_LANES];
+    bool is_secret; /* they would show the size of cohorts */
 } fl_usage;
 
 struct fl_machine {

@@ -140,7 +140,8 @@ static fl_http_reply serve_metrics(fl_status_page *page) {
     fl_prometheus_single(&text, "flurry_round", "The round that this role is in.", (double)sight->round);
     fl_prometheus_single(&text, "flurry_event_loop_lag_seconds", "How long the event loop is overdue.",
                          lag(page));
-    add_usage(&text, &page->seen.usage);
+    if (!page->seen.usage.is_secret)
+        add_usage(&text, &page->seen.usage);
     for (size_t i = 0; i < FL_COUNT(sight->figures) && sight->figures[i].name; i++)
         fl_prometheus_single(&text, sight->figures[i].name, sight->figures[i].help, sight->figures[i].value);
     if (settings->add_metrics)

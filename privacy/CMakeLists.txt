@@ -1,5 +1,6 @@
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 
 flurry_library(fl_privacy
-  SOURCES masks.c
+  SOURCES accountant.c budget.c noise.c plan.c updates.c
+          masks.c
   USES fl_job OpenSSL::Crypto)

@@ -40,6 +40,7 @@ void fl_closing_start(fl_scheduler *scheduler) {
     fl_seats_clear(scheduler, failed ? FL__TASK__TASK_IDLE : FL__TASK__TASK_FINISH);
     fl_scheduler_enter(scheduler, FL_CLOSING);
     scheduler->restore_pending = false;
+    scheduler->settings.results->epsilon = fl_spending_epsilon(scheduler);
     double timeout = scheduler->recipe->federation.peer_timeout;
     double stay = failed || scheduler->history.closed ? FL_MIN(timeout, BRIEF_SECONDS) : timeout;
     stay = failed ? stay : FL_MAX(stay, scheduler->settings.stay);

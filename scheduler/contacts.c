@@ -36,6 +36,7 @@ void fl_member_tally(fl_scheduler *scheduler, const fl_member *member, int sign)
     scheduler->empty += !excused && member->known && member->samples == 0 ? one : 0;
     scheduler->present += member->contact.present ? one : 0;
     scheduler->ready += fl_member_has_data(member) ? one : 0;
+    scheduler->spent += fl_member_has_data(member) && member->spent ? one : 0;
 }
 
 bool fl_member_has_data(const fl_member *member) {
@@ -49,10 +50,10 @@ void fl_member_lose(fl_scheduler *scheduler, fl_member *member, const char *reas
     fl_seat *seat = fl_seat_of(scheduler, member);
     if (reason)
         fl_ledger_blame(scheduler, (uint32_t)(member - scheduler->members), reason);
+    if (reason && (!fl_seat_is_open(seat) || fl_secrecy_holds(scheduler)))
+        fl_say(&scheduler->machine, "lost trainer %td: %s", member - scheduler->members, reason);
     if (reason && fl_seat_is_open(seat))
         fl_seat_drop(scheduler, seat, FL_DROP_ABSENT, "%s", reason);
-    else if (reason)
-        fl_say(&scheduler->machine, "lost trainer %td: %s", member - scheduler->members, reason);
     else if (fl_seat_is_open(seat))
         fl_seat_move(scheduler, seat, FL_DONE);
 }

@@ -100,13 +100,14 @@ static consensus gather(const fl_scheduler *scheduler, const fl_credit *credit) 
 
 static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares) {
     fl_seat *seat = credit->seat;
-    double most = scheduler->recipe->federation.max_update_norm;
+    double most = fl_secrecy_holds(scheduler) ? scheduler->recipe->privacy.dp.clip
+                                              : scheduler->recipe->federation.max_update_norm;
     scheduler->bytes_up += (uint64_t)scheduler->slicing.values * sizeof(float);
     fl_ledger_change(scheduler, seat->trainer)->uploads++;
     if (most > 0 && fl_fixed_norm(squares) > most) {
-        fl_seat_drop(scheduler, seat, FL_DROP_REFUSED,
-                     "update has norm %.6g, over federation.max_update_norm (%g)", fl_fixed_norm(squares),
-                     most);
+        fl_seat_drop(scheduler, seat, FL_DROP_REFUSED, "update has norm %.6g, over %s (%g)",
+                     fl_fixed_norm(squares),
+                     fl_secrecy_holds(scheduler) ? "privacy.dp.clip" : "federation.max_update_norm", most);
         return;
     }
     credit->weight = fl_seat_weight(scheduler, seat);
@@ -115,6 +116,8 @@ static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares
     scheduler->counted_weight += credit->weight;
     scheduler->short_at = FL_NEVER;
     fl_seat_move(scheduler, seat, FL_DONE);
+    if (fl_secrecy_holds(scheduler))
+        return;
     double done = (double)scheduler->seats_in[FL_DONE] / (double)scheduler->seat_count;
     fl_show_progress(&scheduler->machine,
                      ((double)scheduler->round - 1 + done) / (double)scheduler->recipe->rounds,

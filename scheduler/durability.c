@@ -152,7 +152,7 @@ static void on_rewound(fl_scheduler *scheduler) {
     scheduler->round = scheduler->model_round = scheduler->finished_round = durable;
     if (scheduler->finished_before) {
         fl_closing_start(scheduler);
-    } else if (scheduler->failure[0] || durable >= scheduler->recipe->rounds) {
+    } else if (scheduler->failure[0] || durable >= scheduler->last_round) {
         start_publishing(scheduler);
     } else {
         if (durable > 0 || scheduler->joined)
@@ -239,7 +239,7 @@ void fl_durability_advance(fl_scheduler *scheduler, const fl_event *event) {
         return;
     if (scheduler->phase == FL_RESTORING)
         advance_restoring(scheduler);
-    if (scheduler->phase >= FL_TRAINING && scheduler->phase <= FL_DRAINING)
+    if (scheduler->phase >= FL_JOINING && scheduler->phase <= FL_DRAINING)
         advance_checkpoint(scheduler);
     if (scheduler->phase == FL_DRAINING)
         advance_draining(scheduler);

@@ -58,7 +58,7 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
         FL_TRY(fl_claim(job, dir->folder.text, &dir->lock, error));
         dir->locked = true;
     }
-    dir->results = (fl_results){write_metrics, write_model, is_whole(dir->model.text)};
+    dir->results = (fl_results){.write_metrics = write_metrics, .write_model = write_model, .has_model = is_whole(dir->model.text)};
     bool has_rounds = stat(dir->metrics.text, &about[0]) == 0 && about[0].st_size > 0;
     if (has_rounds && (stat(journal.text, &about[0]) != 0 || about[0].st_size == 0))
         return FL_REJECT(
@@ -66,6 +66,10 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
             "%s holds this job's results, but its journal %s is missing; name the state folder with --state, "
             "or move the old run aside (fl_sim --fresh does that)",
             dir->folder.text, journal.text);
+    FL_TRY(fl_folder_store_init(&dir->store, state, error));
+    /* It lists the cohorts. SQLite gives its other files the same mode. */
+    if (fl_recipe_protects(&job->recipe, FL_LEVEL_TRAINER) && !fl_exists(journal.text))
+        FL_TRY(fl_file_write_spans(journal.text, NULL, 0, 0600, error));
     return fl_journal_open(journal.text, job->id, incarnation, &dir->journal, error);
 }
 
@@ -107,6 +111,11 @@ static json_t *summarise(const fl_job_dir *dir, const fl_text *lines, const char
                   status, "message", message ? fl_json_text(message) : NULL, "rounds",
                   json_integer_value(json_object_get(last, "round")), "seconds", seconds, "last", brief(last),
                   "best", brief(best), "version", FL_VERSION, "devices", json_loads(devices, 0, NULL));
+    if (fl_recipe_protects(&dir->job->recipe, FL_LEVEL_ANY)) {
+        double epsilon = fmax(json_number_value(json_object_get(last, "epsilon")), dir->results.epsilon);
+        json_object_set_new(summary, "epsilon", fl_json_number(epsilon));
+        json_object_set_new(summary, "delta", json_real(dir->job->recipe.privacy.dp.delta));
+    }
     json_decref(last);
     json_decref(best);
     return summary;
@@ -172,6 +181,9 @@ fl_status fl_job_dir_print(const fl_job *job, bool as_json, fl_error *error) {
     json_object_foreach(json_object_get(json_object_get(summary, "last"), "test"), name, value) {
         printf("test %s: %.4f\n", name, json_number_value(value));
     }
+    if (json_object_get(summary, "epsilon"))
+        printf("epsilon: %.4g, at delta %g\n", json_number_value(json_object_get(summary, "epsilon")),
+               job->recipe.privacy.dp.delta);
     printf("model: %s\n", path.text);
     json_decref(summary);
     return status;

@@ -12,6 +12,7 @@ typedef struct {
     bool locked, begun;
     int lock;
     fl_journal *journal;
+    fl_folder_store store; /* the state folder */
     /* Optional. Called on the thread that has the journal, after that has gained rounds or been rewound. */
     void (*on_rounds)(void *watcher, bool rewound);
     void *watcher;

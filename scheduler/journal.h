@@ -54,6 +54,7 @@ typedef struct {
     uint32_t reason_round;
     fl_bytes *reason; /* a string: why it was last dropped or lost; or NULL */
     float seconds, speed, loss, score;
+    double epsilon; /* 0 but under sample-level privacy */
 } fl_account;
 
 typedef struct fl_round_record fl_round_record;

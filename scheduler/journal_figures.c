@@ -14,6 +14,7 @@ fl_status fl_journal_prepare_figures(fl_journal *journal, fl_error *error) {
         "CREATE TABLE IF NOT EXISTS accounts (reason TEXT, seconds REAL, speed REAL, loss REAL, score REAL,"
         " trainer INTEGER PRIMARY KEY, samples INTEGER, turns INTEGER, downloads INTEGER, uploads INTEGER,"
         " drops INTEGER, reason_round INTEGER, device INTEGER);"
+        "CREATE TABLE IF NOT EXISTS epsilons (epsilon REAL, trainer INTEGER PRIMARY KEY);"
         "DELETE FROM accounts WHERE NOT EXISTS (SELECT * FROM rounds)",
         error);
 }
@@ -37,6 +38,13 @@ fl_status fl_journal_add_figures(fl_journal *journal, const fl_round_record *rec
                        .numbers = {one->trainer, one->samples, one->turns, one->downloads, one->uploads,
                                    one->drops, one->reason_round, one->device}},
             error));
+        if (one->epsilon > 0)
+            FL_TRY(fl_database_ask(journal,
+                                   (fl_query){.sql = "REPLACE INTO epsilons VALUES (?, ?)",
+                                              .reals = &one->epsilon,
+                                              .real_count = 1,
+                                              .numbers = {one->trainer}},
+                                   error));
     }
     return FL_OK;
 }
@@ -71,13 +79,15 @@ static void take_account(void *context, sqlite3_stmt *row) {
                                               .uploads = count_at(row, 9),
                                               .drops = count_at(row, 10),
                                               .reason_round = count_at(row, 11),
-                                              .device = count_at(row, 12)});
+                                              .device = count_at(row, 12),
+                                              .epsilon = sqlite3_column_double(row, 13)});
 }
 
 fl_status fl_journal_each_account(fl_journal *journal, fl_account_visitor visitor, void *context,
                                   fl_error *error) {
     return fl_database_ask(journal,
-                           (fl_query){.sql = "SELECT * FROM accounts ORDER BY trainer",
+                           (fl_query){.sql = "SELECT accounts.*, epsilon FROM accounts LEFT JOIN epsilons "
+                                             "USING (trainer) ORDER BY trainer",
                                       .on_row = take_account,
                                       .context = &(visit){.account = visitor, .context = context}},
                            error);

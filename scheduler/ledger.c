@@ -25,6 +25,8 @@ fl_account fl_account_empty(uint32_t trainer) {
 }
 
 fl_account *fl_ledger_change(fl_scheduler *scheduler, uint32_t trainer) {
+    if (fl_secrecy_holds(scheduler))
+        return &scheduler->ledger.unkept;
     fl_ledger_entry *entry = list(&scheduler->ledger, trainer);
     if (!entry->changed)
         fl_text_add(&scheduler->ledger.changed, &trainer, sizeof trainer);
@@ -39,6 +41,7 @@ static void load_account(void *context, fl_account account) {
         return;
     }
     list(&scheduler->ledger, account.trainer)->account = account;
+    scheduler->ledger.most_epsilon = FL_MAX(scheduler->ledger.most_epsilon, account.epsilon);
     scheduler->members[account.trainer].turns = account.turns; /* until the journal's participants are read */
 }
 
@@ -52,6 +55,7 @@ fl_status fl_ledger_open(fl_scheduler *scheduler, fl_error *error) {
 void fl_ledger_free(fl_scheduler *scheduler) {
     for (size_t id = 0; scheduler->ledger.entries && id < scheduler->member_count; id++)
         fl_bytes_release(scheduler->ledger.entries[id].account.reason);
+    fl_bytes_release(scheduler->ledger.unkept.reason);
     free(scheduler->ledger.entries);
     fl_text_free(&scheduler->ledger.changed);
 }
@@ -117,6 +121,9 @@ void fl_ledger_close_round(fl_scheduler *scheduler, fl_round_record *record) {
     fl_ledger *ledger = &scheduler->ledger;
     record->timing.ended_at = scheduler->settings.epoch + scheduler->machine.now;
     memcpy(record->timing.seconds, ledger->seconds, sizeof ledger->seconds);
+    for (int i = 0; fl_secrecy_holds(scheduler) && i < FL_ACTIVITIES;
+         i++) /* the shares tell how many worked */
+        record->timing.seconds[i] = NAN;
     size_t count = ledger->changed.size / sizeof(uint32_t);
     record->accounts = malloc((count + 1) * sizeof *record->accounts);
     if (!record->accounts || ledger->changed.failed) {

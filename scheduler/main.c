@@ -32,6 +32,7 @@ static const fl_command command = {
 typedef struct {
     fl_role role;
     fl_job_dir dir;
+    fl_folder_store witness;
     fl_host *host;
     fl_machine *machine;
     fl_watch *watch;
@@ -50,12 +51,15 @@ static fl_status run(process *self, const options *given, fl_error *error) {
     FL_TRY(fl_host_listen(self->host, &address, error));
     uint64_t incarnation = fl_new_incarnation();
     FL_TRY(fl_job_dir_open(&self->dir, &role->job, role->state.text, incarnation, error));
+    FL_TRY(fl_folder_store_init(&self->witness, role->folder.text, error));
     fl_scheduler_settings settings = {.job = &role->job,
                                       .incarnation = incarnation,
                                       .chunk_values = FL_CHUNK_VALUES,
                                       .stay = given->stay,
                                       .epoch = fl_epoch(),
                                       .journal = self->dir.journal,
+                                      .store = &self->dir.store.store,
+                                      .witness = &self->witness.store,
                                       .results = &self->dir.results};
     FL_TRY(fl_scheduler_new(&settings, &self->machine, error));
     FL_TRY(fl_job_dir_begin(&self->dir, error));

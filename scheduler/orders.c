@@ -5,7 +5,7 @@ static Fl__Terms make_terms(fl_scheduler *scheduler, bool leave) {
     Fl__Terms terms = FL__TERMS__INIT;
     terms.peer_timeout = scheduler->recipe->federation.peer_timeout;
     terms.give_up_after = scheduler->recipe->federation.give_up_after;
-    terms.rounds = (uint64_t)scheduler->recipe->rounds;
+    terms.rounds = (uint64_t)scheduler->last_round;
     terms.run = scheduler->history.run;
     terms.generation = scheduler->generation;
     terms.leave = leave;
@@ -77,7 +77,8 @@ void fl_order_server(fl_scheduler *scheduler, uint32_t server) {
     order.n_keep = scheduler->history.checkpoint_count;
     order.attempt = scheduler->attempt;
     order.total_weight = scheduler->total_weight;
-    order.counted_weight = scheduler->phase == FL_APPLYING ? scheduler->counted_weight : 0;
+    order.counted_weight = scheduler->phase == FL_APPLYING ? fl_secrecy_counted_weight(scheduler) : 0;
+    order.noise = scheduler->secrecy.budget.plan.turn.noise;
     order.checkpoint = scheduler->checkpoint;
     order.finished = scheduler->finished_before || (scheduler->phase == FL_CLOSING && !scheduler->failure[0]);
     order.credits = listed;

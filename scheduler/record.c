@@ -93,6 +93,13 @@ static void say_round(fl_scheduler *scheduler, double seconds) {
                 fl_append(figures, sizeof figures, ", %s %s %.4f", splits[i], name, json_number_value(value));
         }
     }
+    if (!isnan(fl_spending_epsilon(scheduler)))
+        fl_append(figures, sizeof figures, ", epsilon %.4g", fl_spending_epsilon(scheduler));
+    if (fl_secrecy_holds(scheduler)) {
+        fl_say(&scheduler->machine, "round %" PRId64 "/%" PRId64 ": %.2f s%s", scheduler->round,
+               scheduler->recipe->rounds, seconds, figures);
+        return;
+    }
     size_t counted = json_array_size(json_object_get(scheduler->line, "trainers"));
     size_t dropped = json_array_size(json_object_get(scheduler->line, "dropped"));
     fl_say(&scheduler->machine, "round %" PRId64 "/%" PRId64 ": %zu of %zu trainers, %.2f s%s",
@@ -104,6 +111,8 @@ void fl_record_finish(fl_scheduler *scheduler) {
     put(scheduler, "seconds", json_real(round(seconds * 1e5) / 1e5));
     put(scheduler, "bytes_up", json_integer((json_int_t)scheduler->bytes_up));
     put(scheduler, "bytes_down", json_integer((json_int_t)scheduler->bytes_down));
+    if (!fl_spending_record(scheduler))
+        fl_end(&scheduler->machine, FL_FAILED, "out of memory");
     say_round(scheduler, seconds);
     fl_round_record *record = scheduler->record;
     for (size_t i = 0; i < record->participant_count;

@@ -50,8 +50,11 @@ static void enrol(fl_scheduler *scheduler, fl_member *member, const Fl__TrainerR
     member->known = !member->barred;
     member->samples = member->barred ? 0 : (uint32_t)report->samples;
     member->has_test = report->test_samples > 0;
+    member->spent = false;
     member->contact.present &= !member->barred;
     fl_member_tally(scheduler, member, 1);
+    if (fl_secrecy_holds(scheduler)) /* now, since later only those who are drawn would say */
+        note_device(scheduler, report->device);
     fl_seat *seat = fl_seat_of(scheduler, member);
     if (!fl_seat_is_open(seat))
         return;
@@ -85,6 +88,12 @@ static void welcome(fl_scheduler *scheduler, fl_member *member, uint32_t id) {
 
 static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__TrainerReport *report) {
     bool trained = scheduler->task == FL__TASK__TASK_TRAIN;
+    fl_spending_note(scheduler, seat->trainer, report->epsilon);
+    if (trained && report->declined) {
+        fl_spending_mark(scheduler, &scheduler->members[seat->trainer]);
+        fl_seat_drop(scheduler, seat, FL_DROP_REFUSED, FL_BUDGET_SPENT);
+        return;
+    }
     if (trained && report->samples != seat->samples) {
         fl_seat_drop(scheduler, seat, FL_DROP_REFUSED,
                      "update claims %" PRIu64 " samples, but the trainer joined with %u", report->samples,
@@ -97,10 +106,11 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         return;
     }
-    fl_ledger_change(scheduler, seat->trainer)->device = note_device(scheduler, report->device);
+    if (!fl_secrecy_holds(scheduler) || scheduler->settings.virtual_trainers)
+        fl_ledger_change(scheduler, seat->trainer)->device = note_device(scheduler, report->device);
     if (trained)
         fl_ledger_note_training(scheduler, seat, report->seconds);
-    if (report->warning[0])
+    if (report->warning[0] && !fl_secrecy_holds(scheduler))
         fl_complain(&scheduler->machine, "warning from trainer %u: %.600s", seat->trainer, report->warning);
     fl_seat_move(scheduler, seat, trained ? FL_WANTS_UPLOAD : FL_DONE);
 }
@@ -154,6 +164,7 @@ void fl_take_trainer_report(fl_scheduler *scheduler, const fl_event *event) {
         report->saved_run == scheduler->history.run && (int64_t)report->saved_round == fl_durable(scheduler);
     if (freshness == FL_NEW_PROCESS)
         enrol(scheduler, member, report);
+    fl_spending_note(scheduler, id, report->epsilon);
     if (report->leaving) {
         take_farewell(scheduler, member, report);
         return;

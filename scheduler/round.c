@@ -14,8 +14,17 @@ size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible) {
     return full || scheduler->recipe->federation.strict_minimum ? least : FL_MIN(least, eligible / 2 + 1);
 }
 
+/* A Poisson cohort counts however small it is, so the minimum holds for its expected size. */
+size_t fl_round_attendance(const fl_scheduler *scheduler) {
+    size_t eligible = scheduler->member_count - scheduler->excused - scheduler->empty;
+    size_t quorum = fl_round_quorum(scheduler, eligible);
+    if (!fl_privacy_samples_trainers(scheduler->recipe))
+        return quorum;
+    return FL_MAX(quorum, (quorum - 1) * eligible / (size_t)scheduler->recipe->federation.per_round + 1);
+}
+
 static bool can_stand_in(const fl_scheduler *scheduler, const fl_member *member) {
-    return fl_member_has_data(member) && member->refused_round != scheduler->round;
+    return fl_member_has_data(member) && member->refused_round != scheduler->round && !member->spent;
 }
 
 static size_t count_stand_ins(const fl_scheduler *scheduler) {
@@ -26,13 +35,14 @@ static size_t count_stand_ins(const fl_scheduler *scheduler) {
 }
 
 /* The first draw is from all ids, whoever is connected. A redraw is from those who can stand in. */
-static size_t draw(const fl_scheduler *scheduler, uint32_t *cohort) {
+static size_t draw(fl_scheduler *scheduler, uint32_t *cohort) {
     uint32_t population =
         (uint32_t)(scheduler->redraws > 0 ? count_stand_ins(scheduler) : scheduler->member_count);
     uint32_t count = FL_MIN(population, (uint32_t)scheduler->recipe->federation.per_round);
     fl_random random =
         fl_random_stream((uint64_t)scheduler->recipe->seed, scheduler->redraws > 0 ? "redraw" : "cohort", 0,
                          (uint64_t)scheduler->round);
+    fl_secrecy_seed(scheduler, &random);
     if (!fl_cohort_draw(&random, population, count, cohort))
         return SIZE_MAX;
     uint32_t rank = 0;
@@ -49,8 +59,10 @@ static void start_attempt(fl_scheduler *scheduler) {
     scheduler->total_weight = scheduler->counted_weight = 0;
     scheduler->was_short = false;
     scheduler->roll_changed = true;
-    uint32_t *cohort = calloc((size_t)scheduler->recipe->federation.per_round, sizeof *cohort);
-    size_t count = cohort ? draw(scheduler, cohort) : SIZE_MAX;
+    bool poisson = fl_privacy_samples_trainers(scheduler->recipe);
+    size_t per_round = (size_t)scheduler->recipe->federation.per_round;
+    uint32_t *cohort = malloc((poisson ? scheduler->member_count : per_round) * sizeof *cohort);
+    size_t count = cohort ? (poisson ? fl_secrecy_draw : draw)(scheduler, cohort) : SIZE_MAX;
     if (count == SIZE_MAX) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         count = 0;
@@ -65,10 +77,25 @@ static void start_attempt(fl_scheduler *scheduler) {
         eligible += !member->revoked && !member->barred;
     }
     free(cohort);
-    scheduler->needed = fl_round_quorum(scheduler, eligible);
+    scheduler->needed = poisson ? 0 : fl_round_quorum(scheduler, eligible);
+    if (fl_secrecy_holds(scheduler))
+        scheduler->total_weight = per_round;
 }
 
 void fl_round_open(fl_scheduler *scheduler) {
+    size_t attendance = fl_round_attendance(scheduler);
+    if (scheduler->secrecy.spent ||
+        (scheduler->spent > 0 &&
+         scheduler->member_count - scheduler->excused - scheduler->empty - scheduler->spent < attendance)) {
+        fl_spending_stop(scheduler);
+        return;
+    }
+    /* Rounds of noise alone would use up the budget, and which members are absent must not decide. */
+    if (fl_privacy_samples_trainers(scheduler->recipe) && scheduler->ready < attendance) {
+        fl_seats_clear(scheduler, FL__TASK__TASK_IDLE);
+        fl_scheduler_enter(scheduler, FL_JOINING);
+        return;
+    }
     scheduler->round = scheduler->finished_round + 1;
     scheduler->round_at = scheduler->machine.now;
     scheduler->bytes_up = scheduler->bytes_down = 0;
@@ -103,15 +130,19 @@ static void halt_for_refusals(fl_scheduler *scheduler) {
     char reasons[600] = "";
     size_t unfit = 0;
     size_t listed = 0;
+    bool spent = false;
     for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
         if (seat->state != FL_DROPPED || seat->drop < FL_DROP_REFUSED)
             continue;
         unfit += seat->drop == FL_DROP_UNFIT;
-        if (listed++ < 4)
+        spent |= scheduler->members[seat->trainer].spent;
+        if (listed++ < 4 && !fl_secrecy_holds(scheduler))
             fl_append(reasons, sizeof reasons, "%strainer %u: %s", reasons[0] ? "; " : "", seat->trainer,
                       seat->reason);
     }
-    if (2 * unfit >= scheduler->seat_count && unfit > 0)
+    if (spent && unfit == 0)
+        fl_spending_stop(scheduler);
+    else if (2 * unfit >= scheduler->seat_count && unfit > 0)
         fl_halt(scheduler, "training diverged in round %" PRId64 " (%s); try a lower local.lr, or local.clip",
                 scheduler->round, reasons);
     else
@@ -198,7 +229,7 @@ static void start_evaluation(fl_scheduler *scheduler) {
     fl_seats_clear(scheduler, FL__TASK__TASK_EVALUATE);
     fl_scheduler_enter(scheduler, FL_EVALUATING);
     int64_t every = recipe->evaluate.every;
-    if (every == 0 || (scheduler->round % every != 0 && scheduler->round != recipe->rounds))
+    if (!fl_recipe_evaluates(recipe) || (scheduler->round % every != 0 && scheduler->round != recipe->rounds))
         return;
     bool all = strcmp(recipe->evaluate.trainers, "all") == 0;
     size_t count = all ? scheduler->member_count : scheduler->record->participant_count;
@@ -231,7 +262,7 @@ static void advance_evaluating(fl_scheduler *scheduler) {
     }
     fl_record_finish(scheduler);
     scheduler->finished_round = scheduler->round;
-    if (scheduler->round < scheduler->recipe->rounds) {
+    if (scheduler->round < scheduler->last_round) {
         fl_round_open(scheduler);
     } else {
         fl_seats_clear(scheduler, FL__TASK__TASK_IDLE);

@@ -36,9 +36,10 @@ static void take_message(fl_scheduler *scheduler, const fl_event *event) {
 static void step(fl_machine *machine, const fl_event *event) {
     fl_scheduler *scheduler = (fl_scheduler *)machine;
     if (scheduler->generation == 0) {
-        scheduler->stepped_at = machine->now;
+        scheduler->stepped_at = scheduler->secrecy.started_at = machine->now;
         fl_durability_start(scheduler);
     }
+    fl_secrecy_blur_counters(scheduler);
     fl_ledger_keep_time(scheduler);
     fl_contacts_sweep(scheduler);
     if (event->type == FL_EVENT_MESSAGE)
@@ -51,6 +52,7 @@ static void step(fl_machine *machine, const fl_event *event) {
         ids = scheduler->next_id;
         phase = scheduler->phase;
         fl_durability_advance(scheduler, event);
+        fl_secrecy_advance(scheduler, event);
         event = &nothing_new;
         fl_joining_advance(scheduler);
         fl_round_advance(scheduler);
@@ -70,6 +72,7 @@ static void destroy(fl_machine *machine) {
         free(scheduler->seats[i].metrics);
     }
     fl_ledger_free(scheduler);
+    fl_noise_free(scheduler->secrecy.source);
     fl_transfer_stop(&scheduler->download, NULL);
     fl_bytes_release(scheduler->model);
     fl_round_records_free(scheduler->record);
@@ -120,6 +123,7 @@ static fl_status prepare(fl_scheduler *scheduler, fl_error *error) {
     enrol_members(scheduler);
     FL_TRY(fl_ledger_open(scheduler, error));
     FL_TRY(fl_journal_history(scheduler->settings.journal, &scheduler->history, error));
+    FL_TRY(fl_secrecy_open(scheduler, error));
     FL_TRY(fl_journal_devices(scheduler->settings.journal, &scheduler->disk_text, error));
     scheduler->devices = json_loadb(scheduler->disk_text.data, scheduler->disk_text.size, 0, NULL);
     return json_is_array(scheduler->devices) ? FL_OK
@@ -135,6 +139,7 @@ fl_status fl_scheduler_new(const fl_scheduler_settings *settings, fl_machine **m
                     destroy);
     scheduler->settings = *settings;
     scheduler->recipe = &job->recipe;
+    scheduler->last_round = job->recipe.rounds;
     scheduler->slicing =
         (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     scheduler->next_id = settings->incarnation / FL_MAX_CREDITS * FL_MAX_CREDITS;

@@ -4,6 +4,7 @@
 #define FL_SCHEDULER_SCHEDULER_H
 
 #include "job/job.h"
+#include "job/store.h"
 #include "net/machine.h"
 #include "scheduler/journal.h"
 
@@ -13,6 +14,7 @@ struct fl_results {
     fl_status (*write_metrics)(fl_results *results, const fl_text *lines, bool replace, fl_error *error);
     fl_status (*write_model)(fl_results *results, int64_t round, const float *weights, fl_error *error);
     bool has_model; /* at the start */
+    double epsilon; /* at the end: with what was spent on rounds that were lost */
 };
 
 /* Trainers that never join or fall silent, and exist only while they have an assignment. */
@@ -31,6 +33,7 @@ typedef struct {
     double epoch; /* the Unix time at which the machine's clock read 0 */
     fl_journal *journal;
     fl_results *results;
+    fl_store *store, *witness; /* for the ledger of trainer-level privacy; see fl_budget_open */
     const fl_virtual_trainers *virtual_trainers; /* or NULL; with them, the servers are in this process too */
 } fl_scheduler_settings;
 

@@ -18,7 +18,7 @@ size_t fl_seats_open(const fl_scheduler *scheduler) {
 }
 
 uint64_t fl_seat_weight(const fl_scheduler *scheduler, const fl_seat *seat) {
-    uint64_t most = (uint64_t)scheduler->recipe->federation.max_weight;
+    uint64_t most = fl_secrecy_holds(scheduler) ? 1 : (uint64_t)scheduler->recipe->federation.max_weight;
     return most > 0 ? FL_MIN(seat->samples, most) : seat->samples;
 }
 
@@ -75,9 +75,10 @@ void fl_seat_drop(fl_scheduler *scheduler, fl_seat *seat, fl_drop drop, const ch
     if (drop >= FL_DROP_REFUSED)
         scheduler->members[seat->trainer].refused_round = (uint32_t)scheduler->round;
     fl_seat_move(scheduler, seat, FL_DROPPED);
-    fl_say(&scheduler->machine, "round %" PRId64 ": %s trainer %u%s: %s", scheduler->round,
-           drop >= FL_DROP_REFUSED ? "refused" : "dropped", seat->trainer,
-           scheduler->task == FL__TASK__TASK_EVALUATE ? " from the evaluation" : "", reason);
+    if (!fl_secrecy_holds(scheduler) || scheduler->task != FL__TASK__TASK_TRAIN)
+        fl_say(&scheduler->machine, "round %" PRId64 ": %s trainer %u%s: %s", scheduler->round,
+               drop >= FL_DROP_REFUSED ? "refused" : "dropped", seat->trainer,
+               scheduler->task == FL__TASK__TASK_EVALUATE ? " from the evaluation" : "", reason);
 }
 
 void fl_seat_add(fl_scheduler *scheduler, uint32_t trainer) {
@@ -87,7 +88,9 @@ void fl_seat_add(fl_scheduler *scheduler, uint32_t trainer) {
         (fl_seat){.trainer = trainer, .samples = member->revoked ? 0 : member->samples, .state = FL_DROPPED};
     scheduler->seats_in[FL_DROPPED]++;
     member->seat = (uint32_t)scheduler->seat_count;
-    if (member->contact.present)
+    if (member->contact.present && member->spent && scheduler->task == FL__TASK__TASK_TRAIN)
+        set_reason(scheduler, seat, FL_DROP_REFUSED, FL_BUDGET_SPENT);
+    else if (member->contact.present)
         fl_seat_start(scheduler, seat);
     else if (member->revoked)
         set_reason(scheduler, seat, FL_DROP_REFUSED, "its key is revoked");

@@ -3,9 +3,12 @@
 #ifndef FL_SCHEDULER_STATE_H
 #define FL_SCHEDULER_STATE_H
 
+#include "base/random.h"
 #include "job/fixed_point.h"
 #include "net/metrics.h"
 #include "net/transfer.h"
+#include "privacy/budget.h"
+#include "privacy/noise.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/view.h"
 
@@ -37,6 +40,7 @@ typedef struct {
     uint32_t seat; /* its index plus one, or 0 */
     bool known;    /* `samples` has been declared */
     bool expected; /* it was taking part, so a return to a checkpoint waits for it */
+    bool spent;    /* it has declined to train, for lack of privacy budget */
     bool has_test, has_final_model, revoked, barred;
 } fl_member;
 
@@ -119,7 +123,24 @@ typedef struct {
     size_t listings;
     fl_text changed;               /* ids, since the last round's record */
     double seconds[FL_ACTIVITIES]; /* of this round */
+    double most_epsilon;
+    fl_account unkept; /* takes the changes while cohorts are secret */
 } fl_ledger;
+
+/* One application of a sum, with its noise. */
+typedef struct {
+    uint64_t generation, attempt;
+} fl_release;
+
+typedef struct {
+    fl_noise *source;
+    double started_at;
+    double epsilon;
+    bool spent;            /* another round would pass the budget */
+    fl_release paid, paying;
+    fl_task task;
+    fl_budget budget; /* the task's own while that is busy, but for its plan */
+} fl_secrecy;
 
 typedef struct {
     fl_machine machine;
@@ -133,11 +154,13 @@ typedef struct {
     fl_member *members;
     size_t member_count;
     size_t heard, present, ready; /* members ever heard; present; present with data */
+    size_t spent;                 /* of those that are ready */
     size_t excused, empty;        /* members revoked or barred; the others known to have no data */
     fl_server_view *servers;
     bool servers_stale; /* they have not heard the latest */
     json_t *devices;
     fl_ledger ledger;
+    fl_secrecy secrecy;
     double stepped_at, sweep_at;
 
     bool joined;
@@ -154,6 +177,7 @@ typedef struct {
     size_t credit_count, credit_bytes;
 
     int64_t round, model_round, finished_round;
+    int64_t last_round; /* the recipe's, unless the job ends early */
     uint64_t attempt, total_weight, counted_weight;
     size_t needed;
     bool was_short;
@@ -234,6 +258,32 @@ void fl_round_advance(fl_scheduler *scheduler);
 void fl_round_open(fl_scheduler *scheduler);
 /* The updates that a cohort needs when this many of its members may have data. */
 size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible);
+
+/* How many trainers must be ready before a round opens. */
+size_t fl_round_attendance(const fl_scheduler *scheduler);
+
+/* secrecy.c. In a job without trainer-level privacy, each changes nothing. */
+bool fl_secrecy_holds(const fl_scheduler *scheduler);
+fl_status fl_secrecy_open(fl_scheduler *scheduler, fl_error *error);
+void fl_secrecy_blur_counters(fl_scheduler *scheduler);
+/* Replaces a stream from the job's seed with a secret one. */
+void fl_secrecy_seed(fl_scheduler *scheduler, fl_random *random);
+/* A Poisson sample of all ids, and its size. Only for a job that samples so. */
+size_t fl_secrecy_draw(fl_scheduler *scheduler, uint32_t *cohort);
+void fl_secrecy_advance(fl_scheduler *scheduler, const fl_event *event);
+/* What the servers divide the sum by; 0 until the ledger has been charged for it. */
+uint64_t fl_secrecy_counted_weight(const fl_scheduler *scheduler);
+
+/* spending.c */
+#define FL_BUDGET_SPENT "its privacy budget is spent"
+/* So far, and the largest over trainers; NaN in a job without privacy.dp. */
+double fl_spending_epsilon(const fl_scheduler *scheduler);
+void fl_spending_note(fl_scheduler *scheduler, uint32_t trainer, double epsilon);
+void fl_spending_mark(fl_scheduler *scheduler, fl_member *member);
+/* Adds epsilon to the round's line, and takes out what is secret. False if out of memory. */
+bool fl_spending_record(fl_scheduler *scheduler);
+/* Ends the job with the rounds that it has. */
+void fl_spending_stop(fl_scheduler *scheduler);
 
 /* pooling.c: the figures of the seats that are done, as one. */
 typedef struct {

@@ -18,13 +18,21 @@ static fl_trainer_state state_of_seat(const fl_scheduler *scheduler, fl_seat_sta
     return state == FL_WORKING ? working[scheduler->task] : others[state];
 }
 
+static bool shows_seats(const fl_scheduler *scheduler) {
+    return !fl_secrecy_holds(scheduler) || scheduler->task == FL__TASK__TASK_FINISH;
+}
+
+static const fl_seat *visible_seat(const fl_scheduler *scheduler, const fl_member *member) {
+    return shows_seats(scheduler) ? fl_seat_of(scheduler, member) : NULL;
+}
+
 static bool is_silent(const fl_scheduler *scheduler, const fl_contact *contact, double now) {
     return !scheduler->settings.virtual_trainers &&
            now - contact->heard_at > 2.5 * fl_scheduler_heartbeat(scheduler);
 }
 
 static fl_trainer_state state_of(const fl_scheduler *scheduler, const fl_member *member, double now) {
-    const fl_seat *seat = fl_seat_of(scheduler, member);
+    const fl_seat *seat = visible_seat(scheduler, member);
     if (member->revoked || member->barred)
         return FL_SEEN_REFUSED;
     if (scheduler->task == FL__TASK__TASK_FINISH &&
@@ -45,12 +53,12 @@ static fl_trainer_state state_of(const fl_scheduler *scheduler, const fl_member 
 
 static fl_trainer_view view_trainer(const fl_scheduler *scheduler, uint32_t id, double now) {
     const fl_member *member = &scheduler->members[id];
-    const fl_seat *seat = fl_seat_of(scheduler, member);
+    const fl_seat *seat = visible_seat(scheduler, member);
     const fl_ledger_entry *entry = &scheduler->ledger.entries[id];
     fl_trainer_view view = {entry->opened ? entry->account : fl_account_empty(id),
                             state_of(scheduler, member, now), NAN, fl_seat_is_open(seat)};
     fl_bytes_retain(view.account.reason);
-    view.account.turns = member->turns;
+    view.account.turns = fl_secrecy_holds(scheduler) ? 0 : member->turns;
     if (member->known)
         view.account.samples = member->samples;
     if (view.state == FL_SEEN_SILENT || view.state == FL_SEEN_LOST)
@@ -67,9 +75,9 @@ static void count_trainers(const fl_scheduler *scheduler, size_t *counts, double
             counts[state_of(scheduler, &scheduler->members[id], now)]++;
         return;
     }
-    for (fl_seat_state state = 0; state < FL_SEAT_STATES; state++)
+    for (fl_seat_state state = 0; shows_seats(scheduler) && state < FL_SEAT_STATES; state++)
         counts[state_of_seat(scheduler, state)] += scheduler->seats_in[state];
-    size_t unseated = scheduler->member_count - scheduler->seat_count;
+    size_t unseated = scheduler->member_count - (shows_seats(scheduler) ? scheduler->seat_count : 0);
     counts[FL_SEEN_EMPTY] = FL_MIN(scheduler->empty, unseated);
     counts[scheduler->task == FL__TASK__TASK_FINISH ? FL_SEEN_DONE : FL_SEEN_IDLE] +=
         unseated - counts[FL_SEEN_EMPTY];
@@ -116,9 +124,13 @@ static fl_bytes *make_view(const fl_scheduler *scheduler, double now) {
     view->finished_round = scheduler->phase <= FL_REWINDING ? view->durable_round : scheduler->finished_round;
     view->round_seconds = view->in_round ? now - scheduler->round_at : NAN;
     view->phase_seconds = scheduler->generation != 0 ? now - scheduler->phase_at : 0;
-    view->cohort = scheduler->seat_count - scheduler->seats_in[FL_DROPPED];
-    view->done = scheduler->seats_in[FL_DONE];
-    view->dropped = scheduler->seats_in[FL_DROPPED];
+    view->is_secret = fl_secrecy_holds(scheduler);
+    view->epsilon = fl_spending_epsilon(scheduler);
+    if (shows_seats(scheduler)) {
+        view->cohort = scheduler->seat_count - scheduler->seats_in[FL_DROPPED];
+        view->done = scheduler->seats_in[FL_DONE];
+        view->dropped = scheduler->seats_in[FL_DROPPED];
+    }
     view_waiting(scheduler, view, now);
     for (size_t i = 0; i < FL_COUNT(view->devices); i++) {
         const char *device = json_string_value(json_array_get(scheduler->devices, i));

@@ -42,6 +42,8 @@ typedef struct {
 typedef struct {
     fl_bytes bytes;
     bool in_round, is_virtual;
+    bool is_secret; /* cohorts are, so it holds nothing of seats or accounts */
+    double epsilon; /* NaN in a job without privacy.dp */
     int64_t finished_round, durable_round;
     double round_seconds, phase_seconds, starts_in, gives_up_in;
     size_t cohort, done, dropped; /* in this phase; the first is less the last */

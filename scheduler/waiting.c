@@ -3,12 +3,8 @@
 
 #include <string.h>
 
-static size_t eligible(const fl_scheduler *scheduler) {
-    return scheduler->member_count - scheduler->excused - scheduler->empty;
-}
-
 static bool has_enough(const fl_scheduler *scheduler) {
-    return scheduler->ready >= fl_round_quorum(scheduler, eligible(scheduler));
+    return scheduler->ready >= fl_round_attendance(scheduler);
 }
 
 static bool has_everyone(const fl_scheduler *scheduler) {
@@ -35,7 +31,7 @@ void fl_joining_advance(fl_scheduler *scheduler) {
             fl_abandon(scheduler, FL_INVALID,
                        "too few trainers can take part: %zu, where a round needs %zu (empty shards: %zu; "
                        "revoked or refused: %zu)",
-                       scheduler->ready, fl_round_quorum(scheduler, eligible(scheduler)), scheduler->empty,
+                       scheduler->ready, fl_round_attendance(scheduler), scheduler->empty,
                        scheduler->excused);
         return;
     }

@@ -62,8 +62,9 @@ static void serve_pull(fl_server *server, const fl_event *event) {
     fl_server_credit *credit = find_credit(server, event->peer, chunk->credit, false);
     if ((!credit && event->peer.kind != FL_SCHEDULER) || !names_our_model(server, event->message, chunk) ||
         chunk->index >= server->chunks) {
-        fl_complain(&server->machine, "refused a download by %s: it is stale or was not granted",
-                    fl_peer_format(event->peer).text);
+        if (!server->machine.usage.is_secret)
+            fl_complain(&server->machine, "refused a download by %s: it is stale or was not granted",
+                        fl_peer_format(event->peer).text);
         return;
     }
     if (credit && !credit->seen[chunk->index]) {
@@ -120,7 +121,8 @@ static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_ev
     uint32_t index = event->message->push->index;
     credit->stage = check_chunk(server, event, credit->reason);
     if (credit->stage != FL__STAGE__STAGE_OPEN) {
-        fl_say(&server->machine, "refused trainer %u: %s", credit->trainer, credit->reason);
+        if (!server->machine.usage.is_secret)
+            fl_say(&server->machine, "refused trainer %u: %s", credit->trainer, credit->reason);
         fl_server_release_staged(server, &credit->staged);
         server->changed = true;
         return;
@@ -132,9 +134,10 @@ static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_ev
     }
     credit->seen[index] = true;
     const fl_job *job = server->settings.job;
-    if (job->recipe.federation.max_update_norm > 0) /* of the parameters alone */
-        credit->squares += fl_fixed_squares(credit->staged[index]->data,
-                                            fl_range_before(locate(server, index), job->parts.statistics));
+    int64_t measured = server->noise ? job->parts.counters : job->parts.statistics;
+    if (server->noise || job->recipe.federation.max_update_norm > 0)
+        credit->squares +=
+            fl_fixed_squares(credit->staged[index]->data, fl_range_before(locate(server, index), measured));
     if (++credit->moved == server->chunks) {
         credit->stage = FL__STAGE__STAGE_STAGED;
         server->changed = true;
@@ -145,11 +148,11 @@ static void serve_push(fl_server *server, const fl_event *event) {
     const Fl__Chunk *chunk = event->message->push;
     fl_server_credit *credit = find_credit(server, event->peer, chunk->credit, true);
     bool repeated = credit && chunk->index < server->chunks && credit->seen[chunk->index];
-    if (!credit || repeated)
+    if ((!credit || repeated) && !server->machine.usage.is_secret)
         fl_complain(&server->machine, "refused trainer %u: update to %s is %s", event->peer.id,
                     tensor_at(server, locate(server, chunk->index).begin),
                     repeated ? "repeated" : "stale or unrequested");
-    else if (credit->stage == FL__STAGE__STAGE_OPEN)
+    if (credit && !repeated && credit->stage == FL__STAGE__STAGE_OPEN)
         stage_chunk(server, credit, event);
     if (credit && chunk->index < server->chunks && credit->seen[chunk->index])
         fl_send_chunk(&server->machine, event->peer, FL__MESSAGE__BODY_PUSHED, (int64_t)event->message->round,

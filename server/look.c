@@ -19,7 +19,8 @@ fl_sight fl_server_look(const fl_machine *machine, double now) {
         .round = server->order.round,
         .figures = {{"flurry_server_values", "The size of this server's slice of the model.",
                      (double)server->slice.size},
-                    {"flurry_server_transfers", "Downloads and uploads that are open or staged.", transfers},
                     {"flurry_server_checkpoint_round", "The last round whose checkpoint this process wrote.",
-                     (double)server->checkpointed}}};
+                     (double)server->checkpointed},
+                    {machine->usage.is_secret ? NULL : "flurry_server_transfers",
+                     "Downloads and uploads that are open or staged.", transfers}}};
 }

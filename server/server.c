@@ -60,6 +60,7 @@ static void take_order(fl_server *server, const Fl__Message *message) {
                                .total_weight = given->total_weight,
                                .counted_weight = given->counted_weight,
                                .checkpoint = given->checkpoint,
+                               .noise = given->noise,
                                .round = (int64_t)message->round,
                                .restore = {run, given->restore->generation, given->restore->round},
                                .keep_count = FL_MIN(given->n_keep, FL_KEPT_CHECKPOINTS),
@@ -128,6 +129,16 @@ static void apply_block(const fl_server *server, fl_range block, float *after, c
                             order->counted_weight, order->total_weight);
 }
 
+/* The scheduler's word can raise the noise, and cannot lower it. Counters stay as they are. */
+static fl_status add_noise(const fl_server *server, fl_range block, uint64_t *sum, fl_error *error) {
+    const fl_server_order *order = &server->sum_order;
+    size_t floats = fl_range_before(block, server->settings.job->parts.counters);
+    memset(sum + floats, 0, ((size_t)block.size - floats) * sizeof *sum);
+    double deviation =
+        fmax(server->privacy.turn.noise, order->noise) * server->privacy.clip / (double)order->total_weight;
+    return fl_update_add_noise(server->noise, fmin(deviation, FL_MAX_DEVIATION), sum, floats, error);
+}
+
 /* Adds the last updates and applies the sum, in one pass. If they are all the updates, the stored sum is
  * never touched. It writes beside the old weights if a checkpoint or a send is still reading them. */
 static fl_status run_apply(fl_task *task, fl_error *error) {
@@ -141,6 +152,8 @@ static fl_status run_apply(fl_task *task, fl_error *error) {
     for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES) {
         uint64_t *sum = server->sum_attempt == 0 ? scratch : server->sum + at;
         fl_range block = {server->slice.begin + at, (int64_t)add_block(server, sum, at)};
+        if (server->noise)
+            FL_TRY(add_noise(server, block, sum, error));
         apply_block(server, block, after + at, before + at, sum);
     }
     server->sum_attempt = 0;
@@ -304,8 +317,18 @@ static void destroy(fl_machine *machine) {
     fl_bytes_release(server->weights);
     fl_bytes_release(server->next_weights);
     fl_bytes_release(server->disk_weights);
+    fl_noise_free(server->noise);
     free(server->sum);
     free(server);
+}
+
+static fl_status prepare_noise(fl_server *server, fl_error *error) {
+    const fl_recipe *recipe = &server->settings.job->recipe;
+    if (!fl_recipe_protects(recipe, FL_LEVEL_TRAINER))
+        return FL_OK;
+    server->machine.usage.is_secret = true;
+    FL_TRY(fl_privacy_plan_make(recipe, 0, &server->privacy, error));
+    return fl_noise_new(&server->noise, error);
 }
 
 fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine, fl_error *error) {
@@ -326,6 +349,11 @@ fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine
                      server->slice.size);
         destroy(&server->machine);
         return FL_FAILED;
+    }
+    fl_status status = prepare_noise(server, error);
+    if (status != FL_OK) {
+        destroy(&server->machine);
+        return status;
     }
     server->finish = fl_finish_read(settings->stores[0]);
     server->uplink =

@@ -4,6 +4,8 @@
 
 #include "job/fixed_point.h"
 #include "net/uplink.h"
+#include "privacy/plan.h"
+#include "privacy/updates.h"
 #include "server/checkpoint.h"
 #include "server/server.h"
 
@@ -31,6 +33,7 @@ enum { FL_KEPT_CHECKPOINTS = 8 }; /* the most that an order may list */
 /* The newest order, less its credits. */
 typedef struct {
     uint64_t run, generation, attempt, total_weight, counted_weight, checkpoint;
+    double noise;
     int64_t round;
     fl_checkpoint_id restore, keep[FL_KEPT_CHECKPOINTS];
     size_t keep_count;
@@ -64,6 +67,8 @@ typedef struct {
     fl_server_addend addends[FL_MAX_CREDITS];
     size_t addend_count;
     fl_bytes *next_weights;
+    fl_noise *noise; /* NULL but under trainer-level privacy */
+    fl_privacy_plan privacy;
     bool in_place; /* the task rewrites `weights` itself */
 
     fl_task disk_task;

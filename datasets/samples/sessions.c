@@ -50,6 +50,13 @@ static size_t length_of(const fl_dataset *dataset, size_t session) {
     return dataset->starts[session + 1] - dataset->starts[session];
 }
 
+size_t fl_dataset_session(const fl_dataset *dataset, size_t index, int32_t *items) {
+    size_t length = length_of(dataset, index);
+    for (size_t click = 0; items && click < length; click++)
+        items[click] = FL_MAX(dataset->items[dataset->starts[index] + click], FL_UNKNOWN_ITEM);
+    return length;
+}
+
 /* Sorted, so that it does not depend on the order of rows or files. */
 static fl_status own_vocabulary(const fl_dataset *dataset, fl_vocabulary **vocabulary, fl_error *error) {
     bool *clicked = calloc(fl_vocabulary_size(dataset->ids) + 1, sizeof *clicked);

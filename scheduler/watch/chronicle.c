@@ -15,12 +15,15 @@ void fl_round_read(fl_round_readings *readings, int64_t round, const json_t *lin
                                     .seconds = json_number_value(json_object_get(line, "seconds")),
                                     .ended_at = timing->ended_at,
                                     .line = line};
-    static const char *const numbers[] = {"seconds", "samples", "bytes_up", "bytes_down"};
+    static const char *const numbers[] = {"seconds", "samples", "bytes_up", "bytes_down", "epsilon"};
     static const char *const lists[] = {"trainers", "dropped"};
     for (size_t i = 0; i < FL_COUNT(numbers); i++)
-        note(readings, FL_GROUP_ROUND, numbers[i], json_number_value(json_object_get(line, numbers[i])));
+        if (json_object_get(line, numbers[i]))
+            note(readings, FL_GROUP_ROUND, numbers[i], json_number_value(json_object_get(line, numbers[i])));
     for (size_t i = 0; i < FL_COUNT(lists); i++)
-        note(readings, FL_GROUP_ROUND, lists[i], (double)json_array_size(json_object_get(line, lists[i])));
+        if (json_object_get(line, lists[i]))
+            note(readings, FL_GROUP_ROUND, lists[i],
+                 (double)json_array_size(json_object_get(line, lists[i])));
     for (int i = 0; i < FL_ACTIVITIES; i++)
         note(readings, FL_GROUP_SECONDS, fl_activity_names[i], timing->seconds[i]);
     for (fl_group group = FL_GROUP_TRAIN; group <= FL_GROUP_TEST; group++) {

@@ -9,6 +9,7 @@
 enum {
     FL_CHRONICLE_POINTS = 1000,
     FL_CHRONICLE_METRICS = 48, /* later names are left out */
+    FL_ROUND_FIGURES = 7,      /* of FL_GROUP_ROUND */
     FL_CHRONICLE_DROPS = 100,
     FL_CHRONICLE_RECENT = 50,
     FL_METRIC_NAME_BYTES = 48
@@ -31,7 +32,7 @@ typedef struct {
     double seconds, ended_at;
     const json_t *line;
     size_t count;
-    fl_reading readings[2 * (FL_MAX_METRICS + 2) + FL_ACTIVITIES + 6];
+    fl_reading readings[2 * (FL_MAX_METRICS + 2) + FL_ACTIVITIES + FL_ROUND_FIGURES];
 } fl_round_readings;
 
 /* Takes every finite figure from a round's line in metrics.jsonl, and from its timing. */
@@ -71,7 +72,7 @@ typedef struct {
     char leading[FL_METRIC_NAME_BYTES]; /* fl_leading_figure of the last test */
     size_t series_count, metric_count;
     bool metrics_left_out, drops_left_out;
-    fl_series *series[FL_CHRONICLE_METRICS + FL_ACTIVITIES + 6];
+    fl_series *series[FL_CHRONICLE_METRICS + FL_ACTIVITIES + FL_ROUND_FIGURES];
     size_t drop_count;
     fl_absence drops[FL_CHRONICLE_DROPS]; /* the latest, in no order */
 } fl_chronicle;

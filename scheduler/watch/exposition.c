@@ -4,9 +4,9 @@
 /* Past this, a series for each trainer would burden Prometheus more than it helps. */
 enum { MAX_LABELLED_TRAINERS = 256 };
 
-static double total(const fl_chronicle *chronicle, const char *name) {
-    const fl_series *series = fl_chronicle_find(chronicle, FL_GROUP_ROUND, name);
-    return series ? series->total : 0;
+static double total(const fl_scene *scene, const char *name) {
+    const fl_series *series = fl_chronicle_find(scene->chronicle, FL_GROUP_ROUND, name);
+    return series ? series->total : scene->view->is_secret ? NAN : 0;
 }
 
 static void add_progress(const fl_scene *scene, fl_text *text) {
@@ -22,11 +22,12 @@ static void add_progress(const fl_scene *scene, fl_text *text) {
         {"flurry_last_round_timestamp_seconds", "When it ended.", past->rounds > 0 ? past->ended_at : NAN},
         {"flurry_stalled", "1 while the job waits for roles that are not there.", view->awaited[0] != '\0'},
         {"flurry_servers_connected", "Servers that are answering.", (double)view->servers_present},
-        {"flurry_updates_total", "Updates that counted.", total(past, "trainers")},
-        {"flurry_drops_total", "Times that a trainer was dropped from a round.", total(past, "dropped")},
-        {"flurry_uploaded_bytes_total", "Tensor bytes from trainers to servers.", total(past, "bytes_up")},
+        {"flurry_epsilon", "The privacy spent so far; the largest over trainers.", view->epsilon},
+        {"flurry_updates_total", "Updates that counted.", total(scene, "trainers")},
+        {"flurry_drops_total", "Times that a trainer was dropped from a round.", total(scene, "dropped")},
+        {"flurry_uploaded_bytes_total", "Tensor bytes from trainers to servers.", total(scene, "bytes_up")},
         {"flurry_downloaded_bytes_total", "Tensor bytes from servers to trainers.",
-         total(past, "bytes_down")}};
+         total(scene, "bytes_down")}};
     for (size_t i = 0; i < FL_COUNT(figures); i++)
         if (!isnan(figures[i].value))
             fl_prometheus_single(text, figures[i].name, figures[i].help, figures[i].value);
@@ -60,12 +61,15 @@ static void add_trainers(const fl_scene *scene, fl_text *text) {
         {"flurry_trainer_connected", "1 while the trainer is answering."},
         {"flurry_trainer_updates_total", "Its updates that counted."},
         {"flurry_trainer_drops_total", "Rounds that it was dropped from."},
-        {"flurry_trainer_samples_per_second", "Its speed when it last trained."}};
-    for (size_t family = 0; family < FL_COUNT(families); family++) {
+        {"flurry_trainer_samples_per_second", "Its speed when it last trained."},
+        {"flurry_trainer_epsilon", "The privacy that it has spent."}};
+    size_t count = view->is_secret ? 1 : FL_COUNT(families) - (isnan(view->epsilon) ? 1 : 0);
+    for (size_t family = 0; family < count; family++) {
         fl_prometheus_family(text, families[family][0], families[family][1]);
         for (const fl_trainer_view *one = view->trainers; one < view->trainers + view->trainer_count; one++) {
             const double values[] = {one->state < FL_SEEN_SILENT || one->state == FL_SEEN_DROPPED,
-                                     one->account.turns, one->account.drops, one->account.speed};
+                                     one->account.turns, one->account.drops, one->account.speed,
+                                     one->account.epsilon};
             char id[16];
             fl_format(id, sizeof id, "%u", one->account.trainer);
             if (isfinite(values[family]))

@@ -71,6 +71,16 @@ static void add_job(const fl_scene *scene, fl_text *text) {
     add_count(text, "per_round", recipe->federation.per_round);
     add_count(text, "servers", recipe->federation.servers);
     add_flag(text, "virtual", scene->view->is_virtual);
+    const fl_recipe_dp *dp = &recipe->privacy.dp;
+    if (dp->level) {
+        open_with(text, "privacy", "{");
+        add_text(text, "level", dp->level);
+        add_number(text, "epsilon", FINE, scene->view->epsilon);
+        add_number(text, "budget", FINE, FL_MAX(dp->epsilon, dp->max_epsilon));
+        add_number(text, "delta", FINE, dp->delta);
+        add_flag(text, "test_metrics", dp->test_metrics);
+        add(text, "}");
+    }
     add(text, "}");
 }
 
@@ -106,7 +116,9 @@ static void add_trainers(const fl_scene *scene, fl_text *text) {
     open_with(
         text, "trainers",
         "{\"fields\":[\"id\",\"state\",\"since\",\"awaited\",\"samples\",\"updates\",\"drops\",\"seconds\","
-        "\"speed\",\"loss\",\"score\",\"up\",\"down\",\"device\",\"reason\",\"reason_round\"],\"rows\":[");
+        "\"speed\",\"loss\",\"score\",\"up\",\"down\",\"device\",\"reason\",\"reason_round\",\"epsilon\"],"
+        "\"rows\":[");
+    const double hidden = view->is_secret ? NAN : 0; /* makes a figure null */
     for (const fl_trainer_view *one = view->trainers; one < view->trainers + view->trainer_count; one++) {
         const fl_account *account = &one->account;
         open_with(text, NULL, "[");
@@ -115,17 +127,19 @@ static void add_trainers(const fl_scene *scene, fl_text *text) {
         add_number(text, NULL, COARSE, one->since);
         add_flag(text, NULL, one->awaited);
         add_count(text, NULL, account->samples);
-        add_count(text, NULL, account->turns);
-        add_count(text, NULL, account->drops);
+        add_number(text, NULL, FINE, account->turns + hidden);
+        add_number(text, NULL, FINE, account->drops + hidden);
         add_number(text, NULL, COARSE, account->seconds);
         add_number(text, NULL, COARSE, account->speed);
         add_number(text, NULL, COARSE, account->loss);
         add_number(text, NULL, COARSE, account->score);
-        add_number(text, NULL, FINE, fl_scene_traffic(scene, account->uploads));
-        add_number(text, NULL, FINE, fl_scene_traffic(scene, account->downloads));
+        add_number(text, NULL, FINE, fl_scene_traffic(scene, account->uploads) + hidden);
+        add_number(text, NULL, FINE, fl_scene_traffic(scene, account->downloads) + hidden);
         add_text(text, NULL, account->device - 1 < FL_MAX_DEVICES ? view->devices[account->device - 1] : "");
         add_text(text, NULL, account->reason ? account->reason->data : "");
         add_count(text, NULL, account->reason_round);
+        add_number(text, NULL, COARSE,
+                   view->is_secret || isnan(view->epsilon) ? view->epsilon : account->epsilon);
         add(text, "]");
     }
     add(text, "]}");

@@ -5,6 +5,7 @@
 #include "job/recipe_keys.h"
 #include "tools/fl_jobgen/folders.h"
 #include "tools/fl_jobgen/plan.h"
+#include "tools/fl_jobgen/privacy_plan.h"
 #include "tools/fl_jobgen/start_report.h"
 
 #include <inttypes.h>
@@ -86,6 +87,7 @@ static void print_role(const fl_job *job, fl_peer peer, const char *folder, fl_s
 static fl_status report(const fl_job *job, const fl_start *start, const options *given,
                         const fl_secret_place *places, fl_error *error) {
     FL_TRY(fl_start_announce(job, start, error));
+    fl_job_announce_privacy(job);
     int64_t parameters = fl_layout_parameters(&job->layout);
     json_t *summary = json_pack("{s:s, s:I, s:I, s:o, s:{}, s:[]}", "name", job->recipe.name, "parameters",
                                 (json_int_t)parameters, "update_bytes",

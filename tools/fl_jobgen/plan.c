@@ -2,6 +2,7 @@
 
 #include "datasets/text/lines.h"
 #include "tools/fl_jobgen/data_plan.h"
+#include "tools/fl_jobgen/privacy_plan.h"
 #include "trainer/learner/card.h"
 #include "trainer/learner/rates.h"
 
@@ -117,6 +118,8 @@ static fl_status plan_built_in(fl_job *job, bool simulated, fl_start *start, fl_
     if (status == FL_OK)
         status = build_model(job, &shape, &graph, error);
     if (status == FL_OK)
+        status = fl_job_check_privacy(job, graph, error);
+    if (status == FL_OK)
         status = fl_start_built_in(job, graph, start, error);
     fl_data_shape_free(&shape);
     fl_graph_free(graph);
@@ -128,6 +131,7 @@ static fl_status plan_external(fl_job *job, fl_start *start, fl_error *error) {
         fl_error_set(error, "model.options has no effect on an external model");
         return fl_recipe_blame(&job->recipe, "model.options", error);
     }
+    FL_TRY(fl_job_check_privacy(job, NULL, error));
     job->card = json_pack("{s:s}", "name", job->recipe.model.name);
     job->facts = json_object();
     return job->card && job->facts ? fl_start_external(job, start, error) : FL_NO_MEMORY(error);

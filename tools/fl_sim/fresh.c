@@ -1,6 +1,7 @@
 #include "tools/fl_sim/sim.h"
 
 #include "base/log.h"
+#include "privacy/budget.h"
 #include "scheduler/job_dir.h"
 
 #include <errno.h>
@@ -35,22 +36,56 @@ static fl_status make_shelf(const char *folder, fl_path *shelf, fl_error *error)
     }
 }
 
+typedef struct {
+    fl_path from, to;
+    int depth; /* of a role's state folder below this one */
+    size_t ledgers;
+} removal;
+
+static fl_status move(const char *from, const char *to, fl_error *error) {
+    if (rename(from, to) != 0)
+        return FL_FAIL(error, "cannot move %s to %s: %s", from, to, strerror(errno));
+    return FL_OK;
+}
+
+/* Privacy ledgers stay where they are: what was spent on this data stays spent. */
+static fl_status move_entry(void *context, const char *name, fl_error *error) {
+    removal *outer = context;
+    removal inner = {.depth = outer->depth - 1};
+    FL_TRY(fl_path_join(&inner.from, outer->from.text, name, error));
+    FL_TRY(fl_path_join(&inner.to, outer->to.text, name, error));
+    if (strcmp(name, FL_LEDGER_FILE) == 0) {
+        outer->ledgers++;
+        return FL_OK;
+    }
+    fl_path ledger;
+    FL_TRY(fl_path_join(&ledger, inner.from.text, FL_LEDGER_FILE, error));
+    if (!fl_exists(ledger.text) && !(inner.depth > 0 && fl_is_folder(inner.from.text)))
+        return move(inner.from.text, inner.to.text, error);
+    FL_TRY(fl_folder_make(inner.to.text, error));
+    FL_TRY(fl_folder_each(inner.from.text, move_entry, &inner, error));
+    rmdir(inner.from.text); /* unless a ledger is left in it */
+    outer->ledgers += inner.ledgers;
+    return FL_OK;
+}
+
 static fl_status move_aside(const char *folder, fl_error *error) {
-    fl_path shelf = {""};
+    removal run = {.to = {""}};
+    FL_TRY(fl_path_format(&run.from, error, "%s", folder));
     for (size_t i = 0; i < FL_COUNT(entries); i++) {
         fl_path from;
-        fl_path to;
         FL_TRY(fl_path_join(&from, folder, entries[i], error));
         if (!fl_exists(from.text))
             continue;
-        if (!shelf.text[0])
-            FL_TRY(make_shelf(folder, &shelf, error));
-        FL_TRY(fl_path_join(&to, shelf.text, entries[i], error));
-        if (rename(from.text, to.text) != 0)
-            return FL_FAIL(error, "cannot move %s to %s: %s", from.text, to.text, strerror(errno));
+        if (!run.to.text[0])
+            FL_TRY(make_shelf(folder, &run.to, error));
+        run.depth = strcmp(entries[i], "state") == 0 ? 2 : 0;
+        FL_TRY(move_entry(&run, entries[i], error));
     }
-    if (shelf.text[0])
-        fl_log("moved the old run to %s", shelf.text);
+    if (run.to.text[0])
+        fl_log("moved the old run to %s", run.to.text);
+    if (run.ledgers > 0)
+        fl_log("its privacy ledgers stay, so what it spent still counts; a new job_dir starts new ones");
     return FL_OK;
 }
 

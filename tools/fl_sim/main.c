@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "scheduler/job_dir.h"
 #include "tools/fl_jobgen/plan.h"
+#include "tools/fl_jobgen/privacy_plan.h"
 #include "tools/fl_jobgen/start_report.h"
 #include "tools/fl_sim/sim.h"
 
@@ -93,6 +94,7 @@ static fl_status run(fl_job *job, fl_start *start, const char *source, const opt
                          "this job's model is external, so name its training program: add `--processes -- "
                          "python train.py`, or write the sites' folders with fl_jobgen");
     FL_TRY(fl_start_announce(job, start, error));
+    fl_job_announce_privacy(job);
     fl_weights_file_close(&start->weights);
     int workers = given->workers > 0 ? (int)given->workers
                                      : FL_MAX(available_cpus() / (int)job->recipe.local.threads, 1);

@@ -91,7 +91,7 @@ static fl_machine *recipient(simulation *sim, const letter *next) {
     fl_error error;
     if (!sim->trainers[next->to.id] && next->from.kind == FL_SCHEDULER &&
         create_trainer(sim, next->to.id, &error) != FL_OK)
-        fl_end(sim->scheduler, FL_FAILED, "%s", error.message);
+        fl_end(sim->scheduler, FL_FAILED, "trainer%u: %s", next->to.id, error.message);
     return sim->trainers[next->to.id] ? sim->trainers[next->to.id]->machine : NULL;
 }
 
@@ -192,6 +192,7 @@ static fl_status create_scheduler(simulation *sim, int workers, fl_error *error)
                                       .chunk_values = FL_CHUNK_VALUES,
                                       .epoch = fl_epoch(),
                                       .journal = sim->dir.journal,
+                                      .store = &sim->dir.store.store,
                                       .results = &sim->dir.results,
                                       .virtual_trainers = &sim->population};
     return fl_scheduler_new(&settings, &sim->scheduler, error);

@@ -2,6 +2,7 @@
 
 #include "net/transfer.h"
 #include "net/uplink.h"
+#include "trainer/client/guard.h"
 #include "trainer/client/turn_state.h"
 
 #include <inttypes.h>
@@ -28,6 +29,7 @@ typedef struct {
     int64_t held_round;
     uint64_t done; /* the assignment that `metrics` and `delta` are from */
     double done_seconds;
+    double epsilon;
     fl_finish finish;
     bool missed_model;
     fl_transfer *transfer;
@@ -40,6 +42,8 @@ typedef struct {
     fl_bytes *weights, *delta;
     fl_metrics metrics;
     fl_error warning; /* usually empty */
+    fl_guard guard;
+    bool declined;
 } fl_client;
 
 static size_t model_bytes(const fl_client *client) {
@@ -61,9 +65,11 @@ static void report(fl_client *client, bool heartbeat) {
     body.saved_run = client->finish.run;
     body.saved_round = client->finish.round;
     body.done = client->done;
+    body.epsilon = client->epsilon;
     if (client->done != 0) {
         body.warning = client->warning.message;
         body.seconds = client->done_seconds;
+        body.declined = client->declined;
         body.histogram = client->metrics.histogram;
         body.n_histogram = client->metrics.histogram_size;
     }
@@ -132,6 +138,7 @@ static void take_order(fl_client *client, const Fl__Message *message) {
 static fl_turn make_turn(fl_client *client) {
     fl_metrics_clear(&client->metrics);
     client->warning.message[0] = '\0';
+    client->declined = false;
     return (fl_turn){.trainer = client->settings.id,
                      .round = client->working.round,
                      .rounds = client->working.rounds,
@@ -172,6 +179,9 @@ static fl_status train(fl_client *client, fl_turn *turn, const void *record, fl_
     fl_store *store = client->settings.store;
     if (client->finish.round != 0)
         FL_TRY(fl_finish_write(store, (fl_finish){0}, error));
+    FL_TRY(fl_guard_admit(&client->guard, turn, work->run, &client->declined, error));
+    if (client->declined)
+        return FL_OK;
     if (!fl_bytes_make_private(&client->delta, model_bytes(client)))
         return FL_NO_MEMORY(error);
     turn->delta = client->delta->data;
@@ -179,7 +189,10 @@ static fl_status train(fl_client *client, fl_turn *turn, const void *record, fl_
     if (record)
         fl_turn_state_prune(store, work->run, work->state_round, work->oldest_round);
     FL_TRY(client->settings.learner->train(client->settings.learner, turn, error));
-    if (!record || atomic_load(turn->cancelled))
+    if (atomic_load(turn->cancelled))
+        return FL_OK;
+    FL_TRY(fl_guard_release(&client->guard, turn, work->run, &client->warning, error));
+    if (!record)
         return FL_OK;
     return fl_turn_state_save(store, work->run, work->round, record, record_size(client), error);
 }
@@ -192,11 +205,17 @@ static fl_status save(const fl_client *client, const fl_turn *turn, fl_error *er
     return fl_finish_write(settings->store, finish, error);
 }
 
+static bool withholds_tests(const fl_recipe *recipe) {
+    return fl_recipe_protects(recipe, FL_LEVEL_ANY) && !fl_recipe_evaluates(recipe);
+}
+
 static fl_status run_turn(fl_task *task, fl_error *error) {
     fl_client *client = (fl_client *)task->machine;
     fl_learner *learner = client->settings.learner;
     Fl__Task work = client->working.task;
     fl_turn turn = make_turn(client);
+    if (work == FL__TASK__TASK_EVALUATE && withholds_tests(&client->settings.job->recipe))
+        return FL_OK;
     char *record = NULL;
     fl_status status = FL_OK;
     if (turn.parts->personal_size > 0 || (work == FL__TASK__TASK_TRAIN && learner->state_size > 0)) {
@@ -212,7 +231,16 @@ static fl_status run_turn(fl_task *task, fl_error *error) {
 }
 
 static void say_result(fl_client *client) {
+    if (client->declined) {
+        fl_say(&client->machine,
+               "round %" PRId64 ": we do not train, since it would pass our privacy budget of epsilon %g",
+               client->working.round, client->guard.budget.plan.budget);
+        return;
+    }
     char figures[256] = "";
+    if (client->guard.keeps_ledger && client->working.task == FL__TASK__TASK_TRAIN)
+        fl_append(figures, sizeof figures, ", epsilon %.4g at noise %g", client->epsilon,
+                  client->guard.budget.plan.turn.noise);
     for (size_t i = 0; i < client->metrics.count; i++) {
         const fl_metric *metric = &client->metrics.items[i];
         fl_append(figures, sizeof figures, ", %s %.4f", metric->name, metric->sum / metric->count);
@@ -224,6 +252,7 @@ static void say_result(fl_client *client) {
 
 static void on_done(fl_client *client, const fl_task *task) {
     const assignment *work = &client->working;
+    client->epsilon = client->guard.budget.epsilon;
     if (client->warning.message[0] && !client->settings.is_virtual)
         fl_say(&client->machine, "warning: %s", client->warning.message);
     if (task->status != FL_OK) {
@@ -232,7 +261,7 @@ static void on_done(fl_client *client, const fl_task *task) {
         client->finish = (fl_finish){work->run, (uint64_t)work->model_round};
     } else if (!atomic_load(&task->cancelled)) {
         client->done = work->id;
-        client->done_seconds = client->task.seconds;
+        client->done_seconds = fl_recipe_protects(client->guard.recipe, FL_LEVEL_ANY) ? 0 : task->seconds;
         client->changed = true;
         if (!client->settings.is_virtual)
             say_result(client);
@@ -291,6 +320,8 @@ static void advance(fl_client *client, const fl_event *event) {
     if (order->task == FL__TASK__TASK_FINISH && client->finish.run == order->run &&
         (int64_t)client->finish.round == order->model_round) {
         fl_uplink_leave(&client->machine, "");
+    } else if (client->done == order->id && client->declined) {
+        return; /* it has nothing to upload */
     } else if (client->done == order->id || !holds_model(client)) {
         start_transfer(client, client->done == order->id);
         step_transfer(client, &(fl_event){.type = FL_EVENT_TIMER});
@@ -326,10 +357,13 @@ fl_sight fl_client_look(const fl_machine *machine, double now) {
         state = client->transfer_credit == client->order.upload_credit ? "uploading" : "downloading";
     else if (client->task.busy || client->order.task == FL__TASK__TASK_IDLE)
         state = working[client->order.task];
-    return (fl_sight){.state = state,
-                      .round = client->order.round,
-                      .figures = {{"flurry_trainer_samples", "The size of this trainer's shard.",
-                                   (double)client->settings.samples}}};
+    return (fl_sight){
+        .state = state,
+        .round = client->order.round,
+        .figures = {
+            {"flurry_trainer_samples", "The size of this trainer's shard.", (double)client->settings.samples},
+            {client->guard.keeps_ledger ? "flurry_epsilon" : NULL,
+             "The privacy that this trainer's ledger holds as spent.", client->epsilon}}};
 }
 
 void fl_client_leave(fl_machine *machine, const char *failure) {
@@ -363,6 +397,14 @@ fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine
     fl_machine_init(&client->machine, FL_PEER(FL_TRAINER, settings->id), job->id, settings->incarnation, step,
                     destroy);
     client->settings = *settings;
+    fl_status status = fl_guard_open(&client->guard, settings, error);
+    if (status != FL_OK) {
+        destroy(&client->machine);
+        return status;
+    }
+    client->epsilon = client->guard.budget.epsilon;
+    if (withholds_tests(&job->recipe))
+        client->settings.test_samples = 0;
     client->slicing =
         (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     if (!settings->is_virtual)

@@ -18,6 +18,7 @@ typedef struct {
     bool is_virtual; /* exists for one assignment, in the scheduler's process, and says nothing */
     fl_learner *learner;
     fl_store *store;
+    fl_store *witness; /* see fl_budget_open */
     /* Keeps the finished model. Called on another thread. */
     fl_status (*save_model)(void *context, int64_t round, const fl_weights *weights, fl_error *error);
     void *context;

@@ -4,6 +4,7 @@
 
 #include "job/parts.h"
 #include "net/metrics.h"
+#include "privacy/plan.h"
 
 /* One piece of work for one trainer. */
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     void *state;          /* state_size bytes, which training replaces */
     bool has_state;       /* whether `state` holds what the last counted turn left */
     fl_metrics *metrics;
+    const fl_privacy_plan *privacy; /* the DP-SGD that training must be, or NULL */
 } fl_turn;
 
 /* The turn's model, to read with fl_weights_get and to update with fl_weights_subtract. */
@@ -39,6 +41,7 @@ struct fl_learner {
     fl_status (*evaluate)(fl_learner *learner, const fl_turn *turn, fl_error *error);
     size_t state_size; /* of what a trainer carries from round to round; may be 0 */
     const char *device;
+    bool clips_examples; /* it keeps to a turn's `privacy` */
 };
 
 #endif

@@ -7,9 +7,11 @@
 #include "trainer/learner/devices.h"
 #include "trainer/learner/exam.h"
 #include "trainer/learner/feeder.h"
+#include "trainer/learner/private_steps.h"
 #include "trainer/learner/rates.h"
 #include "trainer/learner/task.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,8 +21,9 @@ typedef struct {
     fl_batcher *batcher;                   /* NULL for scenes */
     fl_scene_loader *loader, *test_loader; /* NULL but for scenes */
     fl_feeder *feeder;
-    float *whole;          /* see fl_turn_room */
-    uint32_t *frequencies; /* sessions: one for each item */
+    fl_private_steps *private_steps; /* in its place, under DP-SGD */
+    float *whole;                    /* see fl_turn_room */
+    uint32_t *frequencies;           /* sessions: one for each item */
 } engine;
 
 typedef struct {
@@ -62,6 +65,17 @@ static fl_status run_steps(const native *self, const engine *worker, const fl_tu
     return FL_OK;
 }
 
+static fl_status run_private_steps(const native *self, const engine *worker, const fl_turn *turn,
+                                   fl_error *error) {
+    double rate = learning_rate(self->recipe, turn);
+    fl_samples shard = fl_shards_train(self->shards, turn->trainer);
+    FL_TRY(fl_private_steps_begin(worker->private_steps, error));
+    for (uint64_t step = 0; step < (uint64_t)turn->privacy->turn.steps && !atomic_load(turn->cancelled);
+         step++)
+        FL_TRY(fl_private_steps_take(worker->private_steps, turn->privacy, shard, rate, error));
+    return FL_OK;
+}
+
 /* A network serves many trainers, so what it draws must be set afresh for each turn. */
 static fl_status seed_turn(const native *self, const engine *worker, const fl_turn *turn, fl_error *error) {
     fl_network_seed(worker->network, fl_random_stream((uint64_t)self->recipe->seed, "network", turn->trainer,
@@ -94,7 +108,7 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
     FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
     FL_TRY(fl_network_set_state(worker->network, turn->has_state ? turn->state : NULL, error));
     FL_TRY(seed_turn(self, worker, turn, error));
-    FL_TRY(run_steps(self, worker, turn, error));
+    FL_TRY((turn->privacy ? run_private_steps : run_steps)(self, worker, turn, error));
     float *trained = worker->whole ? worker->whole : turn->delta;
     FL_TRY(fl_network_get_weights(worker->network, trained, error));
     fl_turn_pack(turn, trained);
@@ -137,6 +151,17 @@ static fl_status make_supply(native *self, engine *worker, int64_t max_batch, bo
     return fl_feeder_new(&feeding, &worker->feeder, error);
 }
 
+static fl_status make_private_steps(const native *self, engine *worker, const fl_network_settings *network,
+                                    fl_error *error) {
+    fl_private_steps_settings settings = {.network = worker->network,
+                                          .batcher = worker->batcher,
+                                          .max_batch = (size_t)network->max_batch,
+                                          .max_clicks = (size_t)network->max_clicks,
+                                          .values = (size_t)fl_graph_layout(self->graph)->size,
+                                          .largest = fl_shards_largest(self->shards)};
+    return fl_private_steps_new(&settings, &worker->private_steps, error);
+}
+
 static fl_status make_engines(native *self, const fl_native_settings *settings, fl_error *error) {
     const fl_recipe *recipe = self->recipe;
     size_t largest = fl_shards_largest(self->shards);
@@ -157,13 +182,19 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
         .optimizer = trains(recipe) ? &optimizer : NULL,
         .tf32 = recipe->local.tf32,
         .deterministic = recipe->local.deterministic};
+    bool private = trains(recipe) && fl_recipe_protects(recipe, FL_LEVEL_SAMPLE);
+    if (private) /* so that nearly every Poisson batch is one part */
+        network.max_batch += (int64_t)(3 * sqrt((double)network.max_batch));
     int64_t clicks = fl_shards_most_clicks(self->shards, (size_t)network.max_batch);
-    network.max_clicks = FL_MAX(clicks, 2);
+    network.max_clicks = FL_MAX(clicks, private ? FL_MAX(fl_shards_longest_session(self->shards), 2) : 2);
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
         network.device = fl_devices_name(self->devices, (size_t)(worker - self->engines));
-        FL_TRY(fl_network_new(self->graph, &network, &worker->network, error));
+        FL_TRY((private ? fl_private_network_new : fl_network_new)(self->graph, &network, &worker->network,
+                                                                   error));
         FL_TRY(fl_turn_room(&settings->job->parts, &worker->whole, error));
         FL_TRY(make_supply(self, worker, network.max_batch, !settings->everyone, error));
+        if (private)
+            FL_TRY(make_private_steps(self, worker, &network, error));
     }
     for (size_t i = 0; i < self->engine_count; i++)
         FL_TRY(fl_devices_keep_shards(self->devices, i, self->shards, self->engines[i].batcher, error));
@@ -195,7 +226,7 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
     FL_TRY(fl_card_build(settings->job->card, &self->graph, &self->shape, error));
     request.shape = self->shape;
     FL_TRY(match_job(self->graph, &settings->job->layout, error));
-    bool idle = !trains(self->recipe) && self->recipe->evaluate.every == 0;
+    bool idle = !trains(self->recipe) && !fl_recipe_evaluates(self->recipe);
     if (!idle)
         FL_TRY(fl_devices_new(settings->device ? settings->device : self->recipe->local.device,
                               settings->trainer, self->engine_count, &self->devices, error));
@@ -207,7 +238,8 @@ fl_status fl_native_learner_new(const fl_native_settings *settings, fl_learner *
     native *self = calloc(1, sizeof *self + (size_t)settings->workers * sizeof(engine));
     if (!self)
         return FL_NO_MEMORY(error);
-    self->learner = (fl_learner){.train = train, .evaluate = evaluate, .device = "none"};
+    self->learner =
+        (fl_learner){.train = train, .evaluate = evaluate, .device = "none", .clips_examples = true};
     self->recipe = &settings->job->recipe;
     self->engine_count = (size_t)settings->workers;
     fl_status status = prepare(self, settings, error);
@@ -228,6 +260,7 @@ void fl_native_learner_free(fl_learner *learner) {
         fl_scene_loader_free(worker->loader);
         fl_scene_loader_free(worker->test_loader);
         fl_feeder_free(worker->feeder);
+        fl_private_steps_free(worker->private_steps);
         free(worker->whole);
         free(worker->frequencies);
     }

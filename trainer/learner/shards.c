@@ -37,6 +37,7 @@ static fl_status load_site(const fl_shards_request *request, uint32_t trainer, s
                              .test_fraction = test ? 0 : json_number_value(recipe->data.test),
                              .seed = (uint64_t)recipe->data.seed,
                              .expected = &request->shape,
+                             .whole_sessions = fl_recipe_protects(recipe, FL_LEVEL_SAMPLE),
                              .must_train = !request->data && strcmp(recipe->data.partition, "none") != 0};
     FL_TRY(request->columns || request->layout
                ? fl_columns_parse(&source.columns, request->layout, request->columns, error)
@@ -157,6 +158,17 @@ int64_t fl_shards_most_clicks(const fl_shards *shards, size_t batch_size) {
         }
     }
     return most;
+}
+
+int64_t fl_shards_longest_session(const fl_shards *shards) {
+    size_t longest = 0;
+    for (size_t i = 0; i < shards->site_count; i++) {
+        const fl_dataset *dataset = shards->sites[i].splits[TRAIN];
+        size_t count = fl_dataset_shape(dataset).kind == FL_SAMPLE_SESSION ? fl_dataset_size(dataset) : 0;
+        for (size_t session = 0; session < count; session++)
+            longest = FL_MAX(longest, fl_dataset_session(dataset, session, NULL));
+    }
+    return (int64_t)longest;
 }
 
 void fl_shards_announce(const fl_shards *shards) {

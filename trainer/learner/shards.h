@@ -34,6 +34,9 @@ size_t fl_shards_largest(const fl_shards *shards);
 /* The most clicks that a batch of so many training or test sessions can hold. */
 int64_t fl_shards_most_clicks(const fl_shards *shards, size_t batch_size);
 
+/* The clicks of the longest training session, or 0. */
+int64_t fl_shards_longest_session(const fl_shards *shards);
+
 /* Logs what reading click logs or annotations skipped or mended. */
 void fl_shards_announce(const fl_shards *shards);
 

@@ -42,6 +42,7 @@ fl_status fl_trainer_shell_claim(fl_trainer_shell *shell, fl_error *error) {
     FL_TRY(open_status_page(shell, error));
     FL_TRY(fl_path_join(&shell->model, role->state.text, "model.safetensors", error));
     FL_TRY(fl_folder_store_init(&shell->store, role->state.text, error));
+    FL_TRY(fl_folder_store_init(&shell->witness, role->folder.text, error));
     if (!fl_exists(shell->model.text)) /* then it fetches the finished model again */
         FL_TRY(fl_finish_write(&shell->store.store, (fl_finish){0}, error));
     return FL_OK;
@@ -85,6 +86,7 @@ fl_status fl_trainer_shell_connect(fl_trainer_shell *shell, fl_learner *learner,
                                    .test_samples = test_samples,
                                    .learner = learner,
                                    .store = &shell->store.store,
+                                   .witness = &shell->witness.store,
                                    .save_model = save_model,
                                    .context = shell};
     FL_TRY(fl_client_new(&settings, &shell->machine, error));

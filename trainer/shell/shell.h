@@ -19,10 +19,10 @@ typedef struct {
 typedef struct {
     fl_trainer_options options;
     fl_role role;
-    fl_address scheduler, address; /* the second is the status page's */
-    int64_t displaced;             /* the port that the page should have had, if that is another role's */
-    fl_path model;                 /* where the finished model is kept */
-    fl_folder_store store;
+    fl_address scheduler, address;  /* the second is the status page's */
+    int64_t displaced;              /* the port that the page should have had, if that is another role's */
+    fl_path model;                  /* where the finished model is kept */
+    fl_folder_store store, witness; /* the state folder, and the role's own */
     fl_status_page *page;
     fl_host *host;
     fl_machine *machine;

@@ -8,6 +8,8 @@ const ACTIVITY_TONES = {
 const findSeries = (history, group, name) => history.series.find((one) => one.group === group && one.name === name);
 const totalOf = (history, name) => findSeries(history, "round", name)?.total ?? 0;
 
+const isSecret = (job) => job.privacy?.level === "trainer";
+
 class MetricCard {
   constructor(name) {
     this.log = false;
@@ -34,12 +36,15 @@ class MetricCard {
 
 const metricCards = new Map();
 
-function showMetrics(history) {
+function showMetrics(history, privacy) {
   const linesByName = new Map();
   for (const series of history.series.filter(({ group }) => group in SPLIT_TONES)) {
     const line = { label: series.group, tone: SPLIT_TONES[series.group], series };
     linesByName.set(series.name, [...(linesByName.get(series.name) ?? []), line]);
   }
+  const scored = linesByName.size > 0;
+  const epsilon = findSeries(history, "round", "epsilon");
+  if (epsilon) linesByName.set("epsilon spent", [{ label: `for each ${privacy.level}`, tone: "violet", series: epsilon }]);
   for (const [name, { card }] of metricCards) {
     if (linesByName.has(name)) continue;
     card.remove();
@@ -53,7 +58,8 @@ function showMetrics(history) {
   for (const [name, lines] of linesByName) metricCards.get(name).show(history, lines);
   const notes = [
     !history.rounds && "No round has been committed, so there are no curves.",
-    history.rounds && !linesByName.size && "The trainers have sent no metrics.",
+    history.rounds && !scored && !privacy && "The trainers have sent no metrics.",
+    privacy && (privacy.test_metrics ? "Test metrics have no noise." : "Metrics stay at the sites, unless privacy.dp.test_metrics is set."),
     history.width > 1 && `Each point is the mean of ${count(history.width)} rounds, and the shade is their range.`,
     history.metrics_left_out && "There are more metrics than this page keeps; metrics.jsonl has them all.",
   ];
@@ -93,8 +99,8 @@ function showHistory({ job, history }) {
   const key = `${job.id} ${history.rounds} ${totalOf(history, "seconds")}`;
   if (key === chartedKey) return;
   chartedKey = key;
-  showMetrics(history);
-  byId("rounds").hidden = !findSeries(history, "round", "seconds");
+  showMetrics(history, job.privacy);
+  byId("rounds").hidden = !findSeries(history, "round", "trainers");
   if (byId("rounds").hidden) return;
   showTime(history);
   showCohorts(history);

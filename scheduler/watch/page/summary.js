@@ -66,10 +66,15 @@ function metricTile({ group, name, last, least, most }) {
   return [`${capital(group)} ${name}`, figure(last.value), note];
 }
 
+function privacyTile({ epsilon, budget, delta }) {
+  return ["Epsilon spent", figure(epsilon), `${budget ? `of ${budget}, ` : ""}at delta ${exponential(delta, 3)}`];
+}
+
 function tiles({ job, now, history }) {
   const running = now.status === "running";
   const [up, down, seconds] = ["bytes_up", "bytes_down", "seconds"].map((name) => totalOf(history, name));
   const left = now.seconds_left;
+  const open = !isSecret(job);
   const away = ["silent", "lost", "absent", "refused"].reduce((sum, state) => sum + now.states[state], 0);
   const drops = totalOf(history, "dropped");
   const metrics = new Set([
@@ -79,12 +84,13 @@ function tiles({ job, now, history }) {
   const pace = history.rounds ? `${duration(seconds / history.rounds)} a round` : "";
   return [
     ...[...metrics].filter(Boolean).map(metricTile),
+    job.privacy && privacyTile(job.privacy),
     running && ["Time left", roughly(left), left === null ? "not known yet" : `until about ${clock(now.time + left, left > 43200)}`],
     ["Time in rounds", running && now.round ? roughly(seconds + now.round_seconds) : duration(seconds), pace],
     running
-      ? ["Trainers present", `${count(job.trainers - away)}${away ? ` of ${count(job.trainers)}` : ""}`, `${plural(drops, "drop")} so far`]
-      : ["Updates", count(totalOf(history, "trainers")), plural(drops, "drop")],
-    ["Traffic", bytes(up + down), `${bytes(up)} up, ${bytes(down)} down`],
+      ? ["Trainers present", `${count(job.trainers - away)}${away ? ` of ${count(job.trainers)}` : ""}`, open ? `${plural(drops, "drop")} so far` : "cohorts are secret"]
+      : open && ["Updates", count(totalOf(history, "trainers")), plural(drops, "drop")],
+    open && ["Traffic", bytes(up + down), `${bytes(up)} up, ${bytes(down)} down`],
   ].filter(Boolean);
 }
 

@@ -120,6 +120,7 @@ function trainerColumns({ now, history }, rows) {
     { key: "seconds", title: "Train time", cell: duration, hint: "When it last trained" },
     { key: "loss", title: "Train loss", cell: figure, hint: "When it last trained" },
     { key: "score", title: `Test ${history.leading}`, cell: figure, hint: `The last ${history.leading} on its own test data` },
+    { key: "epsilon", title: "Epsilon", cell: figure, hint: "The privacy that it has spent" },
     { key: "up", title: "Sent", cell: bytes },
     { key: "down", title: "Received", cell: bytes },
     { key: "device", title: "Device", kind: "words", cell: clipped },
@@ -165,7 +166,7 @@ class TrainerList {
     const rows = all.filter(({ state }) => !this.state || state === this.state).filter(this.matcher());
     const remarks = [
       all.length > 0 && rows.length === 0 && "No trainer matches.",
-      all.length < data.job.trainers && `The table holds the ${plural(all.length, "trainer")} last at work.`,
+      all.length < data.job.trainers && !isSecret(data.job) && `The table holds the ${plural(all.length, "trainer")} last at work.`,
     ];
     this.table.show(trainerColumns(data, all), rows, remarks.filter(Boolean).join(" "));
   }
@@ -188,5 +189,5 @@ function showDrops(data) {
     { key: "reason", title: "Reason", kind: "prose", cell: String },
   ];
   const remark = history.drops_left_out ? "These are the latest; metrics.jsonl has them all." : "";
-  dropTable.show(columns, drops, drops.length ? remark : "No trainer has been dropped.");
+  dropTable.show(columns, drops, drops.length ? remark : isSecret(data.job) ? "Cohorts are secret in this job." : "No trainer has been dropped.");
 }
