@@ -132,7 +132,8 @@ static void subtract_floats(const fl_tensor *about, const char *values, const fl
 }
 
 /* The usual case, in one pass. */
-static void subtract_singles(size_t count, const char *restrict values, const float *restrict before, float *restrict delta) {
+static void subtract_singles(size_t count, const char *restrict values, const float *restrict before,
+                             float *restrict delta) {
     for (size_t i = 0; i < count; i++) {
         float value = 0;
         memcpy(&value, values + i * sizeof value, sizeof value);

@@ -126,7 +126,8 @@ static void on_failure_of(fl_launcher *self, const fl_child *child, int wait_sta
     if (child->is_script && child->joined && self->complete && !child->left) {
         fl_error_set(&self->epilogue, "the job is finished, but then %s", why.message);
     } else if (child->role.kind == FL_TRAINER && !bad_input && !absent &&
-               (--self->trainers_left >= self->job->recipe.federation.min_per_round || (child->is_script && self->complete))) {
+               (--self->trainers_left >= self->job->recipe.federation.min_per_round ||
+                (child->is_script && self->complete))) {
         fl_log("%s; the job goes on without it", why.message);
     } else {
         if (WIFSIGNALED(wait_status))
