@@ -32,10 +32,35 @@ size_t fl_fixed_find_unfit(const float *delta, size_t count) {
     return index;
 }
 
+/* Only AVX-512 converts between vectors of doubles and of 64-bit integers. These two give the same results as
+ * the casts, from additions that push each half of the integer into the low bits of a double. */
+typedef union {
+    double real;
+    uint64_t bits;
+} word;
+
+/* (int64_t)rint(value), for |value| < 2^63. */
+static inline uint64_t round_to_integer(double value) {
+    const word high_base = {0x1.8p84};
+    const word low_base = {0x1.8p52};
+    word high = {value + high_base.real};
+    word low = {(value - (high.real - high_base.real)) + low_base.real};
+    return (high.bits << 32) + (low.bits - low_base.bits);
+}
+
+/* (double)(int64_t)value. */
+static inline double to_double(uint64_t value) {
+    const word high_base = {0x1p84 + 0x1p63};
+    const word low_base = {0x1p52};
+    word high = {.bits = (value >> 32) ^ high_base.bits};
+    word low = {.bits = (value & UINT32_MAX) | low_base.bits};
+    return (high.real - (high_base.real + low_base.real)) + low.real;
+}
+
 VECTORISED static void add_scaled(uint64_t *restrict sum, const float *restrict delta, size_t count,
                                   double scale) {
     for (size_t i = 0; i < count; i++)
-        sum[i] += (uint64_t)(int64_t)rint((double)delta[i] * scale);
+        sum[i] += round_to_integer((double)delta[i] * scale);
 }
 
 void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weight, uint64_t total) {
@@ -45,7 +70,7 @@ void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weig
 VECTORISED static void apply_scaled(float *after, const float *before, uint64_t *restrict sum, size_t count,
                                     double scale) {
     for (size_t i = 0; i < count; i++) {
-        after[i] = (float)((double)before[i] + (double)(int64_t)sum[i] * scale);
+        after[i] = (float)((double)before[i] + to_double(sum[i]) * scale);
         sum[i] = 0;
     }
 }

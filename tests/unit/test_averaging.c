@@ -59,6 +59,26 @@ TEST(the_largest_deltas_do_not_wrap) {
     assert_memory_equal(mean, extremes, sizeof mean);
 }
 
+TEST(sums_are_rounded_as_the_casts_of_c_round_them) {
+    static uint64_t sum[VALUES];
+    static float after[VALUES];
+    static float expected[VALUES];
+    static const float zeros[VALUES];
+    fl_random random = {6};
+    for (uint64_t total = 1; total < 50; total++) { /* a power of two makes many ties */
+        for (size_t j = 0; j < VALUES; j++)
+            deltas[0][j] = ldexpf((float)fl_random_below(&random, 1 << 24) - 0x1p23f, (int)(j % 70) - 71);
+        fl_fixed_add(sum, deltas[0], VALUES, 1, total);
+        for (size_t j = 0; j < VALUES; j++) {
+            assert_true(sum[j] == (uint64_t)llrint((double)deltas[0][j] * (0x1p40 / (double)total)));
+            sum[j] ^= fl_random_next(&random) >> (j % 64);
+            expected[j] = (float)((double)(int64_t)sum[j] * ((double)total * 0x1p-40));
+        }
+        fl_fixed_apply(after, zeros, sum, VALUES, 1, total);
+        assert_memory_equal(after, expected, sizeof after);
+    }
+}
+
 TEST(an_unfit_value_is_found_wherever_it_is) {
     const float unfit[] = {NAN, -NAN, INFINITY, -INFINITY, FL_DELTA_LIMIT, -FL_DELTA_LIMIT};
     for (size_t place = 0; place < 100; place++) {
@@ -123,6 +143,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_mean_of_the_survivors_is_right_and_the_same_in_any_order),
         cmocka_unit_test(the_largest_deltas_do_not_wrap),
+        cmocka_unit_test(sums_are_rounded_as_the_casts_of_c_round_them),
         cmocka_unit_test(an_unfit_value_is_found_wherever_it_is),
         cmocka_unit_test(a_norm_is_the_same_on_any_number_of_servers),
         cmocka_unit_test(slices_are_even_and_their_chunks_cover_each_value_once),
