@@ -109,8 +109,8 @@ def main() -> None:
         "--models", nargs="+", choices=["mnist_cnn", "resnet18"], default=["mnist_cnn", "resnet18"]
     )
     parser.add_argument("--trainers", type=int, default=4)
-    parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--steps", type=int, default=2, help="batches that a site trains on in a round")
+    parser.add_argument("--rounds", type=int, default=16)
+    parser.add_argument("--steps", type=int, default=1, help="batches that a site trains on in a round")
     parser.add_argument("--turns", type=int, default=3, help="runs of each system; medians are shown")
     parser.add_argument("--tcp", action="store_true", help="give Flurry encrypted TCP, not its Unix socket")
     options = parser.parse_args()

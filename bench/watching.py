@@ -18,6 +18,19 @@ from harness import FASHION_MNIST, simulation, split
 
 READERS = ["Page off", "No reader", "100 stalled", "100 open pages", "A flood"]
 WARM_UP = 2
+JOBS: dict[str, tuple[str, str, dict[str, object]]] = {
+    "processes": ("4 processes, `mnist_cnn`", "mnist_cnn", {"rounds": 30}),
+    "many": (
+        "1,000 virtual trainers, `mnist_softmax`",
+        "mnist_softmax",
+        {"rounds": 20, "federation.trainers": 1000},
+    ),
+    "long": (
+        "10 of those a round, 10,000 rounds",
+        "mnist_softmax",
+        {"rounds": 10000, "federation.trainers": 1000, "federation.per_round": 10},
+    ),
+}
 
 
 def read(kind: str, port: int) -> None:
@@ -63,21 +76,21 @@ def time_round(recipe: str, settings: dict[str, object], virtual: bool, kind: st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=FASHION_MNIST, help="an IDX folder, which trainers load")
-    parser.add_argument("--turns", type=int, default=5, help="runs with each kind; medians are shown")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--turns", type=int, default=3, help="runs with each kind; medians are shown")
     options = parser.parse_args()
     print("| Job | " + " | ".join(READERS) + " |\n|---" + "|---" * len(READERS) + "|")
     with tempfile.TemporaryDirectory() as folder:
-        real = {"data.path": split(options.data, 4, Path(folder) / "shards"), "rounds": 40}
-        many = {"data.path": options.data, "rounds": 30, "federation.trainers": 1000}
-        for title, recipe, settings in (
-            ("4 processes, `mnist_cnn`", "mnist_cnn", real),
-            ("1,000 virtual trainers, `mnist_softmax`", "mnist_softmax", many),
-        ):
+        shards = split(options.data, 4, Path(folder) / "shards")
+        for name in options.jobs:
+            title, recipe, settings = JOBS[name]
+            virtual = name != "processes"
+            settings = settings | {"data.path": options.data if virtual else shards}
             turns = [
-                [time_round(recipe, settings, settings is many, kind) for kind in READERS]
+                [time_round(recipe, settings, virtual, kind) for kind in READERS]
                 for _ in range(options.turns)
             ]
-            cells = [f"{1000 * statistics.median(runs):.1f} ms" for runs in zip(*turns, strict=True)]
+            cells = [f"{1000 * statistics.median(runs):.3g} ms" for runs in zip(*turns, strict=True)]
             print(f"| {title} | " + " | ".join(cells) + " |", flush=True)
 
 
