@@ -31,8 +31,10 @@ static fl_status write_weights(const fl_weights *weights, const char *path, cons
 }
 
 fl_status fl_job_save_model(const fl_job *job, const char *path, int64_t round, const float *shared,
-                            const void *personal, fl_error *error) {
-    char *card = json_dumps(job->card, JSON_COMPACT | JSON_SORT_KEYS);
+                            const void *personal, const fl_scale *scales, fl_error *error) {
+    json_t *scaled = fl_job_scaled_card(job, scales);
+    char *card = json_dumps(scaled, JSON_COMPACT | JSON_SORT_KEYS);
+    json_decref(scaled);
     json_t *metadata =
         json_pack("{s:s, s:s, s:s, s:s, s:o}", "format", "pt", "flurry.format", "1", "flurry.model", card,
                   "flurry.job", job->recipe.name, "flurry.round", json_sprintf("%" PRId64, round));

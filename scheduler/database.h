@@ -32,6 +32,9 @@ typedef struct {
 fl_status fl_database_ask(fl_journal *journal, fl_query query, fl_error *error);
 fl_status fl_database_execute(fl_journal *journal, const char *sql, fl_error *error);
 
+/* Commits the transaction if `status` is FL_OK, and otherwise rolls it back. */
+fl_status fl_database_end(fl_journal *journal, fl_status status, fl_error *error);
+
 /* Sets the error from the last failure. */
 fl_status fl_database_explain(const fl_journal *journal, fl_error *error);
 

@@ -19,7 +19,7 @@ static fl_status write_metrics(fl_results *results, const fl_text *lines, bool r
 
 static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {
     const fl_job_dir *dir = (fl_job_dir *)results;
-    return fl_job_save_model(dir->job, dir->model.text, round, weights, NULL, error);
+    return fl_job_save_model(dir->job, dir->model.text, round, weights, NULL, results->scales, error);
 }
 
 static bool is_whole(const char *model) {
@@ -76,7 +76,7 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
 /* Higher is better. */
 static double score(const json_t *line) {
     const json_t *test = json_object_get(line, "test");
-    static const char *const leading[] = {"accuracy", "recall_at_20", "map"};
+    static const char *const leading[] = {"auc", "accuracy", "recall_at_20", "map"};
     for (size_t i = 0; i < FL_COUNT(leading); i++)
         if (json_is_number(json_object_get(test, leading[i])))
             return json_number_value(json_object_get(test, leading[i]));

@@ -37,7 +37,7 @@ static void take_text(void *text, sqlite3_stmt *row) {
     fl_text_add(text, value, (size_t)sqlite3_column_bytes(row, 0));
 }
 
-static fl_status end_transaction(fl_journal *journal, fl_status status, fl_error *error) {
+fl_status fl_database_end(fl_journal *journal, fl_status status, fl_error *error) {
     if (status == FL_OK)
         status = fl_database_execute(journal, "COMMIT", error);
     if (status != FL_OK)
@@ -100,7 +100,7 @@ static fl_status prepare(fl_journal *journal, const uint8_t *job, uint64_t run, 
     FL_TRY(fl_database_execute(
         journal, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -256; BEGIN",
         error));
-    return end_transaction(journal, adopt(journal, format, job, run, error), error);
+    return fl_database_end(journal, adopt(journal, format, job, run, error), error);
 }
 
 fl_status fl_journal_open(const char *path, const uint8_t *job, uint64_t run, fl_journal **journal,
@@ -175,7 +175,7 @@ static fl_status add_rounds(fl_journal *journal, const fl_round_record *records,
 fl_status fl_journal_commit(fl_journal *journal, const fl_round_record *records, fl_durable_round checkpoint,
                             const char *devices, fl_error *error) {
     FL_TRY(fl_database_execute(journal, "BEGIN", error));
-    return end_transaction(journal, add_rounds(journal, records, checkpoint, devices, error), error);
+    return fl_database_end(journal, add_rounds(journal, records, checkpoint, devices, error), error);
 }
 
 fl_status fl_journal_rewind(fl_journal *journal, int64_t round, fl_error *error) {
@@ -187,7 +187,7 @@ fl_status fl_journal_rewind(fl_journal *journal, int64_t round, fl_error *error)
     fl_status status = FL_OK;
     for (size_t i = 0; i < FL_COUNT(statements) && status == FL_OK; i++)
         status = fl_database_ask(journal, (fl_query){.sql = statements[i], .numbers = {round}}, error);
-    return end_transaction(journal, status, error);
+    return fl_database_end(journal, status, error);
 }
 
 fl_status fl_journal_set_finished(fl_journal *journal, int64_t round, bool closed, fl_error *error) {

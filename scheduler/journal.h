@@ -4,6 +4,7 @@
 #define FL_SCHEDULER_JOURNAL_H
 
 #include "base/bytes.h"
+#include "base/moments.h"
 #include "base/peer.h"
 #include "base/text.h"
 
@@ -88,6 +89,11 @@ fl_status fl_journal_commit(fl_journal *journal, const fl_round_record *records,
 fl_status fl_journal_rewind(fl_journal *journal, int64_t round, fl_error *error);
 
 fl_status fl_journal_set_finished(fl_journal *journal, int64_t round, bool closed, fl_error *error);
+
+/* The job's pooled scaling, which is set once and outlasts every rewind. Ask for it before setting it. */
+fl_status fl_journal_scales(fl_journal *journal, fl_scale *scales, size_t count, bool *found,
+                            fl_error *error);
+fl_status fl_journal_set_scales(fl_journal *journal, const fl_scale *scales, size_t count, fl_error *error);
 
 /* Each appends to the text. */
 fl_status fl_journal_lines(fl_journal *journal, fl_text *lines, fl_error *error);

@@ -1,5 +1,6 @@
 /* Figures for those who watch: each trainer's account, and where a round's time goes. No decision rests on
  * them. */
+#include "base/figure.h"
 #include "scheduler/state.h"
 
 #include <stdlib.h>
@@ -69,13 +70,13 @@ void fl_ledger_blame(fl_scheduler *scheduler, uint32_t trainer, const char *reas
 
 static const fl_metric *find_metric(const fl_metrics *metrics, const char *name) {
     for (size_t i = 0; metrics && name && i < metrics->count; i++)
-        if (strcmp(metrics->items[i].name, name) == 0)
+        if (strcmp(fl_figure_name(metrics->items[i].name), name) == 0)
             return &metrics->items[i];
     return NULL;
 }
 
 static float mean_of(const fl_metric *metric) {
-    return metric ? (float)(metric->sum / metric->count) : NAN;
+    return metric ? (float)fl_figure_value(metric->name, metric->sum, metric->count) : NAN;
 }
 
 void fl_ledger_note_training(fl_scheduler *scheduler, const fl_seat *seat, double claimed_seconds) {

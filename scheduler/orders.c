@@ -50,6 +50,7 @@ void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer) {
         if (seat->credit && seat->credit->confirmed)
             *(seat->credit->upload ? &order.upload_credit : &order.download_credit) = seat->credit->id;
     }
+    fl_census_fill_order(scheduler, trainer, &order);
     Fl__Message message = make_envelope(scheduler, &member->contact, FL__MESSAGE__BODY_TRAINER_ORDER);
     message.trainer_order = &order;
     fl_send(&scheduler->machine, FL_PEER(FL_TRAINER, trainer), &message);

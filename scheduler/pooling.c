@@ -1,21 +1,27 @@
 /* Trainers' figures are pooled in id order, so that they too are the same in every run. */
+#include "base/figure.h"
 #include "scheduler/state.h"
 #include "scoring/histogram.h"
 #include "scoring/precision.h"
+#include "scoring/roc.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     const json_t *labels;
     fl_metrics sums;
     fl_ranking ranking; /* started by the first histogram */
+    bool of_rows;       /* then the histograms go here instead */
+    fl_roc roc;
 } pool;
 
 static fl_status add_histogram(pool *self, fl_seat *seat, fl_error *error) {
-    if (!self->ranking.objects)
+    if (!self->of_rows && !self->ranking.objects)
         FL_TRY(fl_ranking_start(&self->ranking, json_array_size(self->labels), error));
     fl_histogram histogram = {seat->metrics->histogram, seat->metrics->histogram_size};
-    fl_status status = fl_histogram_pool(&self->ranking, histogram, error);
+    fl_status status = self->of_rows ? fl_roc_pool(&self->roc, histogram, error)
+                                     : fl_histogram_pool(&self->ranking, histogram, error);
     if (status == FL_INVALID)
         seat->flaw = "its score histogram is malformed";
     return status == FL_INVALID ? FL_OK : status;
@@ -40,11 +46,17 @@ static fl_status add_seats(fl_scheduler *scheduler, pool *self, fl_pooled *poole
     return FL_OK;
 }
 
-/* The precision of all sites' detections together replaces the mean of their own. */
+/* The precision or the ROC curve of all sites together replaces the mean of their own. */
 static fl_status write_figures(pool *self, fl_pooled *pooled, fl_error *error) {
     for (const fl_metric *one = self->sums.items; one < self->sums.items + self->sums.count; one++) {
-        json_object_set_new(pooled->figures, one->name, fl_json_number(one->sum / one->count));
+        json_object_set_new(pooled->figures, fl_figure_name(one->name),
+                            fl_json_number(fl_figure_value(one->name, one->sum, one->count)));
         pooled->samples = one->count;
+    }
+    double area = fl_roc_area(&self->roc);
+    if (!isnan(area)) {
+        json_object_set_new(pooled->figures, "auc", json_real(area));
+        pooled->samples = self->roc.samples;
     }
     if (self->ranking.pictures == 0)
         return FL_OK;
@@ -59,12 +71,15 @@ static fl_status write_figures(pool *self, fl_pooled *pooled, fl_error *error) {
 }
 
 fl_pooled fl_pool_figures(fl_scheduler *scheduler) {
-    pool self = {.labels = json_object_get(scheduler->settings.job->card, "labels")};
+    const json_t *card = scheduler->settings.job->card;
+    const char *input = json_string_value(json_object_get(card, "input"));
+    pool self = {.labels = json_object_get(card, "labels"), .of_rows = input && strcmp(input, "table") == 0};
     fl_pooled pooled = {.figures = json_object()};
     fl_error error;
     if (add_seats(scheduler, &self, &pooled, &error) != FL_OK ||
         write_figures(&self, &pooled, &error) != FL_OK)
         fl_end(&scheduler->machine, FL_FAILED, "%s", error.message);
     fl_ranking_free(&self.ranking);
+    fl_roc_free(&self.roc);
     return pooled;
 }

@@ -178,6 +178,7 @@ void fl_take_trainer_report(fl_scheduler *scheduler, const fl_event *event) {
     }
     if (!member->contact.present)
         welcome(scheduler, member, id);
+    fl_census_hear(scheduler, id, report);
     if (fl_seat_is_open(fl_seat_of(scheduler, member)))
         follow_seat(scheduler, fl_seat_of(scheduler, member), report);
     if (report->heartbeat)

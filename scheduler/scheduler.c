@@ -73,6 +73,7 @@ static void destroy(fl_machine *machine) {
     }
     fl_ledger_free(scheduler);
     fl_noise_free(scheduler->secrecy.source);
+    fl_census_free(scheduler);
     fl_transfer_stop(&scheduler->download, NULL);
     fl_bytes_release(scheduler->model);
     fl_round_records_free(scheduler->record);
@@ -124,6 +125,7 @@ static fl_status prepare(fl_scheduler *scheduler, fl_error *error) {
     FL_TRY(fl_ledger_open(scheduler, error));
     FL_TRY(fl_journal_history(scheduler->settings.journal, &scheduler->history, error));
     FL_TRY(fl_secrecy_open(scheduler, error));
+    FL_TRY(fl_census_open(scheduler, error));
     FL_TRY(fl_journal_devices(scheduler->settings.journal, &scheduler->disk_text, error));
     scheduler->devices = json_loadb(scheduler->disk_text.data, scheduler->disk_text.size, 0, NULL);
     return json_is_array(scheduler->devices) ? FL_OK

@@ -13,15 +13,17 @@ typedef struct fl_results fl_results;
 struct fl_results {
     fl_status (*write_metrics)(fl_results *results, const fl_text *lines, bool replace, fl_error *error);
     fl_status (*write_model)(fl_results *results, int64_t round, const float *weights, fl_error *error);
-    bool has_model; /* at the start */
-    double epsilon; /* at the end: with what was spent on rounds that were lost */
+    bool has_model;         /* at the start */
+    double epsilon;         /* at the end: with what was spent on rounds that were lost */
+    const fl_scale *scales; /* for write_model; the scheduler sets it if the job pools its scaling */
 };
 
 /* Trainers that never join or fall silent, and exist only while they have an assignment. */
 typedef struct {
     void (*describe)(void *context, uint32_t trainer, uint64_t *samples, uint64_t *test_samples);
     void *context;
-    size_t at_once; /* the most that may exist */
+    size_t at_once;                                                        /* the most that may exist */
+    void (*measure)(void *context, uint32_t trainer, fl_moments *moments); /* of each pooled column */
 } fl_virtual_trainers;
 
 /* Everything is borrowed for the machine's life. */

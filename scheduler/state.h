@@ -143,6 +143,19 @@ typedef struct {
 } fl_secrecy;
 
 typedef struct {
+    uint64_t incarnation; /* of the process that gave it; 0 if none has */
+    fl_moments *moments;  /* NULL if it was refused */
+} fl_census_answer;
+
+typedef struct {
+    size_t columns;            /* 0 unless the job pools its scaling */
+    fl_census_answer *answers; /* by id, until they are pooled */
+    double since;              /* when the job could otherwise have started */
+    bool pooled;
+    fl_scale *scales;
+} fl_census;
+
+typedef struct {
     fl_machine machine;
     fl_scheduler_settings settings;
     const fl_recipe *recipe;
@@ -161,6 +174,7 @@ typedef struct {
     json_t *devices;
     fl_ledger ledger;
     fl_secrecy secrecy;
+    fl_census census;
     double stepped_at, sweep_at;
 
     bool joined;
@@ -312,6 +326,14 @@ void fl_ledger_note_phase(fl_scheduler *scheduler, const json_t *figures);
 void fl_ledger_close_round(fl_scheduler *scheduler, fl_round_record *record);
 /* Books the time since the last event. Call it before this one changes anything. */
 void fl_ledger_keep_time(fl_scheduler *scheduler);
+
+/* census.c: pooling the scaling, before round 1. */
+fl_status fl_census_open(fl_scheduler *scheduler, fl_error *error);
+void fl_census_free(fl_scheduler *scheduler);
+void fl_census_fill_order(const fl_scheduler *scheduler, uint32_t trainer, Fl__TrainerOrder *order);
+void fl_census_hear(fl_scheduler *scheduler, uint32_t id, const Fl__TrainerReport *report);
+/* Call it once those who will start have joined. True when rounds may open. */
+bool fl_census_advance(fl_scheduler *scheduler);
 
 /* waiting.c */
 /* Since when the job has been unable to go on, or FL_NEVER; and without whom. */

@@ -37,11 +37,15 @@ void fl_joining_advance(fl_scheduler *scheduler) {
     }
     scheduler->enough_at = enough ? FL_MIN(scheduler->enough_at, machine->now) : FL_NEVER;
     double deadline = scheduler->enough_at + scheduler->recipe->federation.join_timeout;
-    if (scheduler->joined ? lacks_expected(scheduler) : !has_everyone(scheduler)) {
-        if (machine->now < deadline) {
-            fl_wake_by(machine, deadline);
-            return;
-        }
+    bool lacking = scheduler->joined ? lacks_expected(scheduler) : !has_everyone(scheduler);
+    if (lacking && machine->now < deadline) {
+        scheduler->census.since = FL_NEVER;
+        fl_wake_by(machine, deadline);
+        return;
+    }
+    if (!fl_census_advance(scheduler))
+        return;
+    if (lacking) {
         fl_say(machine, "starting with %zu of %zu trainers; the rest may join later", scheduler->present,
                scheduler->member_count);
         for (size_t id = 0; id < scheduler->member_count; id++)

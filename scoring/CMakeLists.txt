@@ -1,1 +1,1 @@
-flurry_library(fl_scoring SOURCES histogram.c matching.c precision.c ranking.c USES fl_base)
+flurry_library(fl_scoring SOURCES histogram.c matching.c precision.c ranking.c roc.c USES fl_base)

@@ -5,6 +5,7 @@
 #include "trainer/client/client.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,8 +20,33 @@ static node *learner_node(fl_learner *learner) {
     return (node *)((char *)learner - offsetof(node, learner));
 }
 
+/* Every sample of trainer t has the value 1e9 + t. The trainer that sends NaN sends it here too. */
+static fl_scale true_scale(const scenario *plan) {
+    double sums[3] = {0};
+    for (int id = 0; id < plan->trainers; id++)
+        for (int power = 0; power < 3 && id != plan->nan_trainer; power++)
+            sums[power] += plan->samples[id] * pow(id, power);
+    double mean = sums[1] / sums[0];
+    double variance = sums[2] / sums[0] - mean * mean;
+    return (fl_scale){1e9 + mean, variance > 1e-9 ? sqrt(variance) : 1};
+}
+
+static void check_scale(world *self, const fl_scale *scale) {
+    if (!self->plan.pooled)
+        return;
+    if (self->scale.deviation == 0)
+        self->scale = *scale;
+    fl_scale truth = true_scale(&self->plan);
+    if (scale->mean != self->scale.mean || scale->deviation != self->scale.deviation)
+        world_violate(self, "the scaling changed during the job");
+    if (self->plan.gentle &&
+        !(fabs(scale->mean - truth.mean) + fabs(scale->deviation - truth.deviation) < 1e-5))
+        world_violate(self, "the scaling is not that of all sound trainers");
+}
+
 static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error) {
     (void)error;
+    check_scale(learner_node(learner)->home, turn->scales);
     model trained;
     fl_weights weights = fl_turn_weights(turn);
     model_get(&trained, &weights);
@@ -33,6 +59,7 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
 static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *error) {
     (void)error;
     world *home = learner_node(learner)->home;
+    check_scale(home, turn->scales);
     model scored;
     fl_weights weights = fl_turn_weights(turn);
     model_get(&scored, &weights);
@@ -52,15 +79,18 @@ static fl_status keep_model(world *home, model **kept, const fl_weights *weights
     return FL_OK;
 }
 
-static fl_status save_model(void *context, int64_t round, const fl_weights *weights, fl_error *error) {
+static fl_status save_model(void *context, int64_t round, const fl_weights *weights, const fl_scale *scales,
+                            fl_error *error) {
     (void)round;
     node *self = context;
+    check_scale(self->home, scales);
     return keep_model(self->home, &self->saved_model, weights, error);
 }
 
 static fl_status write_model(fl_results *results, int64_t round, const float *weights, fl_error *error) {
     (void)round;
     world *self = (world *)results;
+    check_scale(self, results->scales);
     return keep_model(self, &self->model, &(fl_weights){&self->job.parts, weights, NULL}, error);
 }
 
@@ -145,6 +175,10 @@ static void make_job(world *self) {
     if (plan->one_credit) /* less than a recipe can ask for, since the model is so small */
         job->recipe.federation.transfer_memory = 0;
     require(model_describe(job, plan->typed, &self->initial, &error), &error);
+    if (plan->pooled) {
+        json_decref(job->card);
+        job->card = json_pack("{s:{s:[{s:s}]}}", "preprocessing", "columns", "scaling", "pooled");
+    }
     require(fl_journal_open(":memory:", job->id, 1, &self->journal, &error), &error);
 }
 
@@ -161,8 +195,13 @@ void roles_prepare(world *self) {
                                    : FL_PEER(FL_TRAINER, i - 1 - servers);
         memory_store_init(&one->disk, &self->writes_left);
         one->stores[0] = &one->disk.store;
-        one->learner = (fl_learner){
-            .train = train, .evaluate = evaluate, .state_size = sizeof(uint64_t), .device = "pretend"};
+        one->learner = (fl_learner){.train = train,
+                                    .evaluate = evaluate,
+                                    .state_size = sizeof(uint64_t),
+                                    .device = "pretend",
+                                    .moments = &one->moments};
+        int id = (int)one->peer.id;
+        one->moments = (fl_moments){self->plan.samples[id], id == self->plan.nan_trainer ? NAN : 1e9 + id, 0};
     }
 }
 

@@ -25,7 +25,7 @@ scenario scenario_draw(uint64_t seed) {
     static const double steps[] = {0.01, 0.5, 3};
     static const double disks[] = {0.001, 0.1, 3};
     fl_random random = fl_random_stream(seed, "scenario", 0, 0);
-    scenario plan = {.seed = seed, .nan_trainer = -1, .typed = seed % 3 != 0};
+    scenario plan = {.seed = seed, .nan_trainer = -1, .typed = seed % 3 != 0, .pooled = seed % 4 == 1};
     plan.servers = 1 + below(&random, MAX_SERVERS);
     plan.trainers = 1 + below(&random, MAX_TRAINERS);
     plan.per_round = below(&random, 2) ? plan.trainers : 1 + below(&random, plan.trainers);

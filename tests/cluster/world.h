@@ -30,6 +30,7 @@ typedef struct {
     uint32_t samples[MAX_TRAINERS];
     int nan_trainer; /* sends NaN in even rounds; or -1 */
     bool typed;      /* the model has statistics, counters, and frozen and private tensors */
+    bool pooled;     /* the job pools the scaling of one column */
     bool one_credit; /* the servers have room for one transfer at a time */
     bool gentle;     /* every fault is shorter than peer_timeout, so none may change the result */
     double loss, duplication, delay, step_seconds, disk_seconds;
@@ -54,6 +55,7 @@ typedef struct {
     memory_store disk;
     fl_store *stores[1];
     fl_learner learner;
+    fl_moments moments;
     model *saved_model;
 } node;
 
@@ -75,6 +77,7 @@ struct world {
 
     fl_text metrics;
     model *model;
+    fl_scale scale; /* the first that any role used; zeroed until then */
     bool corrupted, redrawn;
     fl_error violation; /* the first; empty if there is none */
 };

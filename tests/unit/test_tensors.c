@@ -131,7 +131,8 @@ static void draw_sample(sample *made, fl_random *random) {
 static void check_saved(const sample *made, const void *personal) {
     const fl_layout *layout = &made->job.layout;
     fl_safetensors *file = NULL;
-    assert_ok(fl_job_save_model(&made->job, scratch_path("model"), 1, made->shared, personal, &test_error));
+    assert_ok(
+        fl_job_save_model(&made->job, scratch_path("model"), 1, made->shared, personal, NULL, &test_error));
     assert_ok(fl_safetensors_open(scratch_path("model"), &file, &test_error));
     assert_ok(fl_layout_compare(fl_safetensors_layout(file), layout, &test_error));
     for (size_t i = 0; i < layout->count; i++) {

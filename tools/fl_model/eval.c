@@ -1,5 +1,6 @@
 #include "commands.h"
 
+#include "base/figure.h"
 #include "base/file.h"
 #include "trainer/learner/task.h"
 
@@ -53,9 +54,10 @@ static fl_status print_json(const fl_saved_model *model, const fl_totals *totals
     int failed = 0;
     for (size_t i = 1; i <= count; i++) { /* the loss last */
         const fl_figure *figure = &figures[i % count];
-        failed |= json_object_set_new(result, figure->name,
-                                      figure->count > 0 ? fl_json_number(figure->sum / figure->count)
-                                                        : json_null());
+        failed |= json_object_set_new(
+            result, fl_figure_name(figure->name),
+            figure->count > 0 ? fl_json_number(fl_figure_value(figure->name, figure->sum, figure->count))
+                              : json_null());
     }
     failed |= json_object_set_new(result, "samples", json_integer(totals->samples));
     if (!failed && json_object_update(result, more) == 0)

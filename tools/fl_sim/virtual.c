@@ -186,7 +186,7 @@ static fl_status create_scheduler(simulation *sim, int workers, fl_error *error)
     FL_TRY(fl_claim(job, state.text, &sim->scheduler_lock, error));
     FL_TRY(fl_job_dir_open(&sim->dir, job, state.text, sim->incarnation, error));
     /* Two more than the workers, so that one is always ready to start while another uploads. */
-    sim->population = (fl_virtual_trainers){describe_trainer, sim, (size_t)workers + 2};
+    sim->population = (fl_virtual_trainers){describe_trainer, sim, (size_t)workers + 2, NULL};
     fl_scheduler_settings settings = {.job = job,
                                       .incarnation = sim->incarnation,
                                       .chunk_values = FL_CHUNK_VALUES,

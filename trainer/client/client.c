@@ -1,5 +1,7 @@
 #include "trainer/client/client.h"
 
+#include "base/figure.h"
+#include "job/scaling.h"
 #include "net/transfer.h"
 #include "net/uplink.h"
 #include "trainer/client/guard.h"
@@ -24,6 +26,9 @@ typedef struct {
     assignment order;
     bool changed; /* the scheduler has not heard the latest */
     uint32_t ports[FL_MAX_SERVERS];
+    size_t pooled_columns;
+    bool wants_moments;
+    fl_bytes *scales; /* of the newest order with a task */
 
     uint64_t held_generation; /* 0 unless `weights` is a whole model */
     int64_t held_round;
@@ -39,7 +44,7 @@ typedef struct {
     fl_task task;
     assignment working;
     double started_at;
-    fl_bytes *weights, *delta;
+    fl_bytes *weights, *delta, *working_scales;
     fl_metrics metrics;
     fl_error warning; /* usually empty */
     fl_guard guard;
@@ -82,6 +87,10 @@ static void report(fl_client *client, bool heartbeat) {
         metrics[i].sum = client->metrics.items[i].sum;
         metrics[i].count = client->metrics.items[i].count;
     }
+    if (client->wants_moments && client->settings.learner->moments) {
+        body.moments = (double *)client->settings.learner->moments;
+        body.n_moments = 3 * client->pooled_columns;
+    }
     body.leaving = client->machine.ended;
     if (client->machine.ended && client->machine.status != FL_OK && !client->machine.dismissed)
         body.failure = client->machine.error.message;
@@ -91,6 +100,22 @@ static void report(fl_client *client, bool heartbeat) {
     message.trainer_report = &body;
     fl_send(&client->machine, FL_PEER(FL_SCHEDULER, 0), &message);
     client->changed = false;
+}
+
+static void take_scales(fl_client *client, const Fl__TrainerOrder *given) {
+    client->changed |= given->wants_moments && !client->wants_moments;
+    client->wants_moments = given->wants_moments;
+    if (client->pooled_columns == 0 || given->task == FL__TASK__TASK_IDLE)
+        return;
+    const fl_scale *scales = (const fl_scale *)given->scales;
+    bool valid = given->n_scales == 2 * client->pooled_columns;
+    for (size_t i = 0; valid && i < client->pooled_columns; i++)
+        valid = fl_scale_is_valid(scales[i]);
+    fl_bytes_drop(&client->scales);
+    client->scales = valid ? fl_bytes_copy(scales, client->pooled_columns * sizeof *scales) : NULL;
+    if (!client->scales)
+        fl_end(&client->machine, FL_FAILED, "%s",
+               valid ? "out of memory" : "the scheduler's order lacks a valid scaling of the job's columns");
 }
 
 static void take_order(fl_client *client, const Fl__Message *message) {
@@ -112,6 +137,7 @@ static void take_order(fl_client *client, const Fl__Message *message) {
                                  .turns = (int64_t)given->turns,
                                  .state_round = (int64_t)given->state_round,
                                  .oldest_round = (int64_t)given->oldest_round};
+    take_scales(client, given);
     if (replaced) {
         atomic_store(&client->task.cancelled, true);
         fl_transfer_stop(&client->transfer, &client->machine);
@@ -147,7 +173,8 @@ static fl_turn make_turn(fl_client *client) {
                      .cancelled = &client->task.cancelled,
                      .parts = &client->settings.job->parts,
                      .weights = client->weights->data,
-                     .metrics = &client->metrics};
+                     .metrics = &client->metrics,
+                     .scales = client->working_scales ? client->working_scales->data : NULL};
 }
 
 static size_t record_size(const fl_client *client) {
@@ -200,7 +227,8 @@ static fl_status train(fl_client *client, fl_turn *turn, const void *record, fl_
 static fl_status save(const fl_client *client, const fl_turn *turn, fl_error *error) {
     const fl_client_settings *settings = &client->settings;
     fl_weights weights = fl_turn_weights(turn);
-    FL_TRY(settings->save_model(settings->context, client->working.model_round, &weights, error));
+    FL_TRY(
+        settings->save_model(settings->context, client->working.model_round, &weights, turn->scales, error));
     fl_finish finish = {client->working.run, (uint64_t)client->working.model_round};
     return fl_finish_write(settings->store, finish, error);
 }
@@ -243,7 +271,8 @@ static void say_result(fl_client *client) {
                   client->guard.budget.plan.turn.noise);
     for (size_t i = 0; i < client->metrics.count; i++) {
         const fl_metric *metric = &client->metrics.items[i];
-        fl_append(figures, sizeof figures, ", %s %.4f", metric->name, metric->sum / metric->count);
+        fl_append(figures, sizeof figures, ", %s %.4f", fl_figure_name(metric->name),
+                  fl_figure_value(metric->name, metric->sum, metric->count));
     }
     fl_say(&client->machine, "round %" PRId64 ": %s in %.2f s%s", client->working.round,
            client->working.task == FL__TASK__TASK_TRAIN ? "trained" : "evaluated",
@@ -327,6 +356,8 @@ static void advance(fl_client *client, const fl_event *event) {
         step_transfer(client, &(fl_event){.type = FL_EVENT_TIMER});
     } else {
         client->working = *order;
+        fl_bytes_release(client->working_scales);
+        client->working_scales = fl_bytes_retain(client->scales);
         client->done = 0;
         client->started_at = client->machine.now;
         fl_start_task(&client->machine, &client->task, FL_LANE_TRAIN, run_turn);
@@ -385,6 +416,8 @@ static void destroy(fl_machine *machine) {
     fl_transfer_stop(&client->transfer, NULL);
     fl_bytes_release(client->weights);
     fl_bytes_release(client->delta);
+    fl_bytes_release(client->scales);
+    fl_bytes_release(client->working_scales);
     fl_metrics_clear(&client->metrics);
     free(client);
 }
@@ -405,6 +438,7 @@ fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine
     client->epsilon = client->guard.budget.epsilon;
     if (withholds_tests(&job->recipe))
         client->settings.test_samples = 0;
+    client->pooled_columns = fl_job_pooled_columns(job);
     client->slicing =
         (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     if (!settings->is_virtual)

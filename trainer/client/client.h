@@ -20,7 +20,8 @@ typedef struct {
     fl_store *store;
     fl_store *witness; /* see fl_budget_open */
     /* Keeps the finished model. Called on another thread. */
-    fl_status (*save_model)(void *context, int64_t round, const fl_weights *weights, fl_error *error);
+    fl_status (*save_model)(void *context, int64_t round, const fl_weights *weights, const fl_scale *scales,
+                            fl_error *error);
     void *context;
 } fl_client_settings;
 

@@ -2,6 +2,7 @@
 #ifndef FL_TRAINER_CLIENT_LEARNER_H
 #define FL_TRAINER_CLIENT_LEARNER_H
 
+#include "base/moments.h"
 #include "job/parts.h"
 #include "net/metrics.h"
 #include "privacy/plan.h"
@@ -21,6 +22,7 @@ typedef struct {
     bool has_state;       /* whether `state` holds what the last counted turn left */
     fl_metrics *metrics;
     const fl_privacy_plan *privacy; /* the DP-SGD that training must be, or NULL */
+    const fl_scale *scales;         /* of each pooled column (job/scaling.h); NULL if there are none */
 } fl_turn;
 
 /* The turn's model, to read with fl_weights_get and to update with fl_weights_subtract. */
@@ -41,7 +43,8 @@ struct fl_learner {
     fl_status (*evaluate)(fl_learner *learner, const fl_turn *turn, fl_error *error);
     size_t state_size; /* of what a trainer carries from round to round; may be 0 */
     const char *device;
-    bool clips_examples; /* it keeps to a turn's `privacy` */
+    bool clips_examples;       /* it keeps to a turn's `privacy` */
+    const fl_moments *moments; /* of each pooled column of a real trainer's shard; otherwise NULL */
 };
 
 #endif

@@ -8,10 +8,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static fl_status save_model(void *context, int64_t round, const fl_weights *weights, fl_error *error) {
+static fl_status save_model(void *context, int64_t round, const fl_weights *weights, const fl_scale *scales,
+                            fl_error *error) {
     const fl_trainer_shell *shell = context;
     return fl_job_save_model(&shell->role.job, shell->model.text, round, weights->shared, weights->personal,
-                             error);
+                             scales, error);
 }
 
 static fl_status open_status_page(fl_trainer_shell *shell, fl_error *error) {
