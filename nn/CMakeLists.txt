@@ -14,23 +14,25 @@ flurry_library(fl_nn
     models/blocks.c models/gru4rec.c
     models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c
-    cpu/activation.c cpu/buffers.c cpu/plan.c cpu/scores.c cpu/support.c cpu/team.c
+    cpu/activation.c cpu/buffers.c cpu/plan.c cpu/scores.c cpu/support.c cpu/team.c cpu/view.c
     cpu/vector/convolution/reference.c
-    cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/max_pool.c cpu/plain/relu.c
-    cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/gru.c cpu/plain/scores.c
+    cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/pool.c cpu/plain/pointwise.c
+    cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/recurrent.c cpu/plain/scores.c
     cpu/plain/add.c cpu/plain/anchor_scores.c cpu/plain/normalisation.c cpu/plain/region_scores.c
-    cpu/plain/roi_align.c
+    cpu/plain/roi_align.c cpu/plain/arrangement.c cpu/plain/elementwise.c cpu/plain/lrn.c
+    cpu/plain/reduction.c cpu/plain/sequences.c
   USES fl_core Threads::Threads ${CMAKE_DL_LIBS})
 
 # flurry_cpu_path(NAME flag...): builds cpu/vector/ for one instruction set, as part of fl_nn.
 function(flurry_cpu_path name)
-  set(sources dots.c gru.c linear.c multiply.c path.c pooled.c pooled_direct.c pooled_lookup.c
-              pooled_winograd.c scores.c scores_backward.c scores_forward.c sparse.c streaming.c transpose.c)
+  set(sources cells.c dots.c linear.c multiply.c path.c pooled.c pooled_direct.c pooled_lookup.c
+              pooled_winograd.c scores.c scores_backward.c scores_forward.c sparse.c streaming.c transpose.c
+              pointwise.c recurrent.c unfolded.c update.c)
   foreach(file convolutions direct direct_gradient layout product winograd winograd_transforms)
     list(APPEND sources convolution/${file}.c)
   endforeach()
-  list(APPEND sources pixels/add.c pixels/convolution.c pixels/max_pool.c pixels/normalisation.c
-                      pixels/patches.c pixels/roi_align.c)
+  list(APPEND sources pixels/add.c pixels/convolution.c pixels/pool.c pixels/normalisation.c
+                      pixels/lrn.c pixels/patches.c pixels/roi_align.c)
   list(TRANSFORM sources PREPEND cpu/vector/)
   string(TOUPPER ${name} upper)
   add_library(fl_nn_${name} OBJECT ${sources})

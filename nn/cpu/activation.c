@@ -25,6 +25,11 @@ void fl_activation_begin_gradient(fl_activation *activation) {
     memset(activation->gradient, 0, fl_float_bytes(count));
 }
 
+void fl_activation_clear_padding(const fl_activation *activation) {
+    if (activation->pitch > activation->shape.channels)
+        memset(activation->values, 0, fl_float_bytes(activation->rows * activation->stride));
+}
+
 static void interleave(const fl_activation *activation, float *to, const float *from) {
     const int64_t pixels = fl_activation_pixels(activation), pitch = activation->pitch;
     for (int64_t first = 0; first < pixels; first += PIXEL_BLOCK) {

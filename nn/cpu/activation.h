@@ -67,6 +67,9 @@ static inline bool fl_activation_join_gradient(fl_activation *activation) {
 /* For a reader that always adds: zeroes the gradient, if there is one and it is the first. */
 void fl_activation_begin_gradient(fl_activation *activation);
 
+/* For a writer that fills in only the values: zeroes the padding, if the buffer may be shared. */
+void fl_activation_clear_padding(const fl_activation *activation);
+
 /* Copy all rows from and to PyTorch's layout. */
 void fl_activation_write(fl_activation *activation, const float *values);
 void fl_activation_read(const fl_activation *activation, float *values);

@@ -81,22 +81,21 @@ static void begin_stage(fl_engine *engine, const fl_batch_pass *pass, bool per_r
     }
 }
 
-static void forward_images(fl_engine *engine, const fl_batch_pass *pass) {
+static void forward_samples(fl_engine *engine, const fl_batch_pass *pass) {
     fl_activation *output = &engine->activations[engine->graph->count - 1];
-    fl_activation_write(&engine->activations[0], pass->batch->inputs);
+    if (engine->graph->sample_kind != FL_SAMPLE_TABLE || engine->graph->features > 0)
+        fl_activation_write(&engine->activations[0], pass->batch->inputs);
     run_operations(engine, 0, engine->first_stage);
     if (engine->graph->sample_kind == FL_SAMPLE_SCENE)
         return;
     if (pass->purpose == FL_TO_PREDICT)
         fl_activation_read(output, pass->logits);
     else
-        fl_cross_entropy(output, pass->batch, &engine->totals);
+        fl_apply_objective(output, pass, engine->graph->objective, &engine->totals);
 }
 
 /* The embedding reads the pass's items, and the scores find their own loss. */
 static void forward_sessions(fl_engine *engine, const fl_batch_pass *pass) {
-    for (size_t i = 0; i < engine->graph->layout.count; i++)
-        fl_parameter_forget_touches(&engine->parameters[i]);
     run_operations(engine, 0, engine->operation_count);
     if (pass->purpose == FL_TO_EVALUATE) {
         engine->totals.samples += pass->sessions->unknown_targets;
@@ -107,10 +106,12 @@ static void forward_sessions(fl_engine *engine, const fl_batch_pass *pass) {
 static fl_status forward(fl_engine *engine, const fl_batch_pass *pass, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
     begin_stage(engine, pass, false);
+    for (size_t i = 0; i < engine->graph->layout.count; i++)
+        fl_parameter_forget_touches(&engine->parameters[i]);
     if (pass->sessions)
         forward_sessions(engine, pass);
     else
-        forward_images(engine, pass);
+        forward_samples(engine, pass);
     return finish(engine, mode, error);
 }
 

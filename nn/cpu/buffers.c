@@ -90,7 +90,7 @@ void fl_engine_reserve_activations(fl_engine *engine) {
     use_values(engine, requests, &engine->activations[0], 0);
     for (size_t i = 0; i < engine->operation_count; i++)
         list_uses(engine, requests, i);
-    if (engine->graph->sample_kind == FL_SAMPLE_IMAGE) {
+    if (engine->graph->sample_kind == FL_SAMPLE_IMAGE || engine->graph->sample_kind == FL_SAMPLE_TABLE) {
         fl_activation *logits = &engine->activations[engine->graph->count - 1];
         use_values(engine, requests, logits, loss_step(engine));
         use_gradient(engine, requests, logits, loss_step(engine));

@@ -19,9 +19,9 @@ typedef struct {
 
     void (*forward)(fl_operation *operation);
 
-    /* Passes the gradient on to those inputs that have one, and may spoil its output's. Outside a chain it
-     * joins the other readers of an input, and the other users of a tensor; otherwise it overwrites their
-     * gradients, a parameter's padding too. To a parameter that has no gradient buffer it applies the
+    /* Passes the gradient on to those inputs that have one, and may spoil its output's. It joins the other
+     * readers of an input, and the other users of a tensor, or else does not match them. It writes a
+     * parameter's padding too. To a parameter that has no gradient buffer it applies the
      * engine's `fused_update`. To the gradient of a table's touched rows it adds. */
     void (*backward)(fl_operation *operation);
 
@@ -43,6 +43,7 @@ struct fl_operation {
     /* Whether that pass reads the values of each input, and of the output. `plan` may turn them off, to free
      * the buffers sooner. */
     bool keeps_inputs[FL_MAX_NODE_INPUTS], keeps_output;
+    const fl_sessions *sessions; /* what a recurrence runs over, if not the pass's */
     void *state;
 };
 
@@ -50,10 +51,11 @@ struct fl_operation {
 typedef struct {
     const char *name;
 
-    /* Each list is tried in order, before the plain operations, and NULL ends it. The first serves a chain: a
-     * graph of one shape, with no branch, normalisation or borrowed tensor, whose activations are planar. The
-     * second, if there is one, serves the other graphs of images or scenes, with channels last. */
-    const fl_operation_type *const *chain_operations, *const *pixel_operations;
+    /* Each list is tried in order, before the plain operations, and NULL ends it. The first serves planar
+     * activations. The second, if there is one, serves those with channels last. plan.c chooses for a graph.
+     */
+    const fl_operation_type *const *planar_operations, *const *pixel_operations;
+    const fl_operation_type *recurrence; /* over sessions */
 
     /* Updates `count` weights from `offset` on, given their gradient and its factor. Both numbers are
      * multiples of FL_LINE. */
@@ -107,6 +109,23 @@ void fl_engine_reserve_activations(fl_engine *engine);
 /* These end a graph or a stage, and have no output of their own. */
 static inline bool fl_is_scores(fl_layer_kind kind) {
     return kind == FL_LAYER_SCORES || kind == FL_LAYER_ANCHOR_SCORES || kind == FL_LAYER_REGION_SCORES;
+}
+
+static inline bool fl_is_pointwise(fl_layer_kind kind) {
+    return kind == FL_LAYER_RELU || kind == FL_LAYER_LEAKY_RELU || kind == FL_LAYER_ELU ||
+           kind == FL_LAYER_PRELU || kind == FL_LAYER_SIGMOID || kind == FL_LAYER_TANH ||
+           kind == FL_LAYER_SCALE;
+}
+
+/* Whether the node borrows its tensors, or lends them. */
+bool fl_shares_tensors(const fl_graph *graph, const fl_node *node);
+
+/* Whether it is a convolution with a regular window and a bias, that alone reads its input and its tensors.
+ */
+bool fl_is_simple_convolution(const fl_graph *graph, const fl_node *node);
+
+static inline const fl_sessions *fl_operation_sessions(const fl_operation *operation) {
+    return operation->sessions ? operation->sessions : operation->engine->pass->sessions;
 }
 
 static inline fl_parameter *fl_engine_tensors(const fl_engine *engine, const fl_node *node) {

@@ -45,24 +45,27 @@ static inline bool fl_norm_measures(const fl_operation *operation) {
             !fl_batch_norm_is_frozen(engine->graph, operation->nodes));
 }
 
-/* `tensors` are a batch norm's. */
-static inline fl_norm_figures fl_norm_running_figures(const fl_parameter *tensors, int64_t channel) {
+/* Of a batch norm. */
+static inline fl_norm_figures fl_norm_running_figures(const fl_engine *engine, const fl_node *node,
+                                                      int64_t channel) {
+    const fl_parameter *tensors = fl_engine_tensors(engine, node);
     return (fl_norm_figures){
         tensors[FL_NORM_MEAN].planes[FL_WEIGHTS][channel],
-        1 / sqrt(tensors[FL_NORM_VARIANCE].planes[FL_WEIGHTS][channel] + FL_NORM_EPSILON)};
+        1 / sqrt(tensors[FL_NORM_VARIANCE].planes[FL_WEIGHTS][channel] + node->layer.epsilon)};
 }
 
 /* The figures of a set with this mean and biased variance. A batch norm moves its running ones. */
 static inline fl_norm_figures fl_norm_adopt(const fl_operation *operation, fl_norm_set set, double mean,
                                             double variance) {
     if (operation->nodes->layer.kind == FL_LAYER_BATCH_NORM) {
+        const double momentum = operation->nodes->layer.momentum;
         const double unbiased = variance * (double)set.size / (double)FL_MAX(set.size - 1, 1);
         float *means = operation->weight[FL_NORM_MEAN].planes[FL_WEIGHTS] + set.channels.begin;
         float *variances = operation->weight[FL_NORM_VARIANCE].planes[FL_WEIGHTS] + set.channels.begin;
-        *means = (float)((1 - FL_NORM_MOMENTUM) * *means + FL_NORM_MOMENTUM * mean);
-        *variances = (float)((1 - FL_NORM_MOMENTUM) * *variances + FL_NORM_MOMENTUM * unbiased);
+        *means = (float)((1 - momentum) * *means + momentum * mean);
+        *variances = (float)((1 - momentum) * *variances + momentum * unbiased);
     }
-    return (fl_norm_figures){mean, 1 / sqrt(variance + FL_NORM_EPSILON)};
+    return (fl_norm_figures){mean, 1 / sqrt(variance + operation->nodes->layer.epsilon)};
 }
 
 #endif

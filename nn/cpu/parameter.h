@@ -43,13 +43,17 @@ typedef struct {
     float *gradient;               /* see fl_engine_reserve */
     bool gradient_begun;           /* one of its users has written it in this backward pass */
     double squares;                /* the sum of the gradient's, while it is being clipped */
-    float rate_multiplier;
+    float rate_multiplier, l1, l2;
     fl_row_set touched; /* only in a table that trains */
     bool sparse;        /* only the touched rows have a gradient to clip and apply */
 } fl_parameter;
 
 static inline float fl_parameter_rate(const fl_parameter *parameter, const fl_update *update) {
     return update->rate * parameter->rate_multiplier;
+}
+
+static inline float fl_parameter_decay(const fl_parameter *parameter, const fl_update *update) {
+    return update->weight_decay + parameter->l2;
 }
 
 /* Whether a user must add to the gradient, as another came before it. The first must write all of it. */

@@ -1,15 +1,19 @@
 #include "nn/cpu/engine.h"
 #include "nn/cpu/normalisation.h"
 #include "nn/cpu/plain/plain.h"
+#include "nn/layers/gru.h"
 
-/* What a graph must be like for a path's `chain_operations`. */
-static bool is_chain(const fl_graph *graph) {
-    for (size_t i = 0; i < graph->count; i++) {
-        const fl_node *node = &graph->nodes[i];
-        if (node->readers > 1 || fl_is_norm(node) || node->layer.unbiased || node->layer.borrows)
-            return false;
-    }
-    return graph->sample_kind != FL_SAMPLE_SCENE;
+bool fl_shares_tensors(const fl_graph *graph, const fl_node *node) {
+    const size_t index = (size_t)(node - graph->nodes);
+    for (size_t i = index; i < graph->count; i++)
+        if (graph->nodes[i].layer.borrows == index)
+            return true;
+    return node->layer.borrows != 0;
+}
+
+bool fl_is_simple_convolution(const fl_graph *graph, const fl_node *node) {
+    return node->layer.kind == FL_LAYER_CONVOLUTION && !node->irregular && !node->layer.unbiased &&
+           graph->nodes[node->inputs[0]].readers == 1 && !fl_shares_tensors(graph, node);
 }
 
 static bool reads(const fl_node *node, size_t input) {
@@ -25,6 +29,33 @@ static size_t chain_length(const fl_graph *graph, size_t first) {
     while (last + 1 < graph->count && graph->nodes[last].readers == 1 && reads(&graph->nodes[last + 1], last))
         last++;
     return last - first + 1;
+}
+
+/* The nodes of a convolution and its max-pooling, with or without a ReLU between them, or else 0. */
+static size_t count_pooled_block(const fl_graph *graph, size_t first) {
+    const fl_node *chain = &graph->nodes[first];
+    const size_t length = chain_length(graph, first);
+    const size_t pool = length > 1 && chain[1].layer.kind == FL_LAYER_RELU ? 2 : 1;
+    const bool found = fl_is_simple_convolution(graph, chain) && pool < length &&
+                       chain[pool].layer.kind == FL_LAYER_MAX_POOL && !chain[pool].irregular;
+    return found ? pool + 1 : 0;
+}
+
+/* The planar kernels are faster for vectors, sequences and such blocks, and the others for all other work on
+ * pictures. */
+static bool suits_channels_last(const fl_graph *graph) {
+    if (graph->sample_kind == FL_SAMPLE_SESSION || graph->sample_kind == FL_SAMPLE_SCENE)
+        return graph->sample_kind == FL_SAMPLE_SCENE;
+    for (size_t i = 1; i < graph->count; i++) {
+        const fl_layer_kind kind = graph->nodes[i].layer.kind;
+        const size_t block = count_pooled_block(graph, i);
+        if (block > 0)
+            i += block - 1;
+        else if (kind == FL_LAYER_CONVOLUTION || kind == FL_LAYER_MAX_POOL || kind == FL_LAYER_AVERAGE_POOL ||
+                 kind == FL_LAYER_LRN || kind == FL_LAYER_UPSAMPLE_ADD || fl_is_norm(&graph->nodes[i]))
+            return true;
+    }
+    return false;
 }
 
 static bool match(fl_operation *operation, const fl_operation_type *const *types, size_t length) {
@@ -73,12 +104,15 @@ fl_status fl_operation_plan_plain(fl_operation *operation, fl_error *error) {
 
 static void describe_parameters(fl_engine *engine) {
     const double *multipliers = engine->settings.rate_multipliers;
+    const fl_penalty *penalties = engine->settings.penalties;
     for (size_t i = 0; i < engine->graph->layout.count; i++) {
         const fl_tensor *tensor = &engine->graph->layout.tensors[i];
         engine->parameters[i] = (fl_parameter){
             .tensor = tensor,
             .trains = engine->settings.trains && tensor->kind == FL_TENSOR_PARAMETER,
             .rate_multiplier = multipliers ? (float)multipliers[i] : 1,
+            .l1 = penalties ? (float)penalties[i].l1 : 0,
+            .l2 = penalties ? (float)penalties[i].l2 : 0,
         };
     }
 }
@@ -117,8 +151,8 @@ static void connect(fl_operation *operation, size_t first) {
     if (node->tensor_count > 0)
         operation->weight = &engine->parameters[node->layer.tied ? FL_EMBEDDING_TENSOR : node->first_tensor];
     if (node->tensor_count > 0 && !node->layer.unbiased)
-        operation->bias =
-            fl_engine_tensors(engine, node) + (fl_is_norm(node) ? FL_NORM_BIAS : node->tensor_count / 2);
+        operation->bias = fl_engine_tensors(engine, node) +
+                          (fl_is_recurrent(node->layer.kind) ? FL_GRU_SOURCES : node->tensor_count > 1);
 
     /* Scores find a training pass's loss on the way back, so they go back even if everything is frozen. */
     operation->goes_back =
@@ -136,11 +170,7 @@ static fl_status choose_operations(fl_engine *engine, const fl_operation_type *c
         const size_t length = chain_length(graph, first);
         fl_operation *operation = &engine->operations[engine->operation_count];
         *operation = (fl_operation){.engine = engine, .nodes = node};
-        if (node->irregular ||
-            (fl_is_recurrent(node->layer.kind) &&
-             (node->layer.one_bias || graph->sample_kind != FL_SAMPLE_SESSION)) ||
-            graph->sample_kind == FL_SAMPLE_TABLE || graph->objective.loss ||
-            (!match(operation, types, length) && !match(operation, fl_plain_operations, length)))
+        if (!match(operation, types, length) && !match(operation, fl_plain_operations, length))
             return FL_REJECT(error, "layer %s: the CPU back end cannot compute it", node->name);
         engine->first_stage += !node->per_region;
         connect(operation, first);
@@ -162,13 +192,9 @@ fl_status fl_engine_plan(fl_engine *engine, fl_error *error) {
     engine->parameters = fl_memory_reserve(memory, (int64_t)graph->layout.count, sizeof(fl_parameter));
     if (memory->failed)
         return FL_NO_MEMORY(error);
-    const fl_operation_type *const *types = NULL;
-    if (is_chain(graph)) {
-        types = engine->path->chain_operations;
-    } else if (graph->sample_kind != FL_SAMPLE_SESSION) {
-        types = engine->path->pixel_operations;
-        engine->channels_last = types != NULL;
-    }
+    engine->channels_last = engine->path->pixel_operations && suits_channels_last(graph);
+    const fl_operation_type *const *types =
+        engine->channels_last ? engine->path->pixel_operations : engine->path->planar_operations;
     describe_parameters(engine);
     for (size_t i = 0; i < graph->count; i++)
         describe_activation(engine, i);

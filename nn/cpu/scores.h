@@ -36,6 +36,12 @@ static inline float fl_scores_bias(const fl_operation *operation, int32_t item) 
     return operation->bias->planes[FL_WEIGHTS][item] - (negatives ? negatives->log_chances[item] : 0);
 }
 
+/* What the sum of the targets' losses is divided by: the pass's `loss_weight`, inverted in double. */
+static inline double fl_scores_divisor(const fl_engine *engine) {
+    const fl_sessions *sessions = engine->pass->sessions;
+    return (double)(engine->graph->objective.sums_steps ? sessions->count : sessions->query_count);
+}
+
 /* Adds a known target to the totals. `rank` is read only when evaluating. */
 void fl_scores_count(fl_engine *engine, double loss, int64_t rank);
 

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* The levels of a stack are one module in PyTorch, so a node's tensors are named after what precedes the
- * first dot of its name: "gru.1" at level 1 has "gru.weight_ih_l1". */
+ * last dot of its name: "gru.1" at level 1 has "gru.weight_ih_l1". */
 static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layout, fl_error *error) {
     static const char *const kinds[] = {"weight_ih", "weight_hh", "bias_ih", "bias_hh"};
     const int64_t size = node->layer.outputs;
@@ -20,12 +20,13 @@ static fl_status declare(fl_node *node, const fl_shape *inputs, fl_layout *layou
     if (!(fabs(node->layer.forget_bias) <= FLT_MAX))
         return FL_REJECT(error, "its forget bias must be finite");
     node->shape = node->layer.last_step ? (fl_shape){size, 1, 1} : (fl_shape){1, inputs[0].height, size};
+    const char *dot = strrchr(node->name, '.');
+    const int stem = (int)(dot ? (size_t)(dot - node->name) : strlen(node->name));
     for (size_t i = 0; i < FL_COUNT(kinds) - node->layer.one_bias; i++) {
         const int64_t shape[] = {fl_recurrent_gates(node->layer.kind) * size,
                                  i == FL_FROM_INPUT ? inputs[0].channels * inputs[0].width : size};
         char name[FL_MAX_TENSOR_NAME + 1];
-        fl_format(name, sizeof name, "%.*s.%s_l%" PRId64, (int)strcspn(node->name, "."), node->name, kinds[i],
-                  node->layer.level);
+        fl_format(name, sizeof name, "%.*s.%s_l%" PRId64, stem, node->name, kinds[i], node->layer.level);
         FL_TRY(fl_layout_add(layout, name, i < FL_GRU_SOURCES ? 2 : 1, shape, error));
     }
     return FL_OK;

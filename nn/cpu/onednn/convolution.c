@@ -18,7 +18,8 @@ static int count_parts(const fl_operation *operation, int64_t batch) {
 }
 
 static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
-    return fl_plain_convolution.match(engine, chain, length);
+    (void)length;
+    return fl_is_simple_convolution(engine->graph, chain);
 }
 
 static fl_status plan(fl_operation *operation, fl_error *error) {

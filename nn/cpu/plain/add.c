@@ -1,9 +1,9 @@
-/* Add and upsample-add: the former is the latter with inputs of one size. */
+/* Upsample-add. */
 #include "nn/cpu/plain/plain.h"
 
 static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
     (void)engine, (void)length;
-    return chain->layer.kind == FL_LAYER_ADD || chain->layer.kind == FL_LAYER_UPSAMPLE_ADD;
+    return chain->layer.kind == FL_LAYER_UPSAMPLE_ADD;
 }
 
 /* The index in the input of what goes into this value of a row of the output. */
@@ -35,4 +35,4 @@ static void backward(fl_operation *operation) {
     }
 }
 
-const fl_operation_type fl_plain_add = {match, fl_operation_plan_plain, forward, backward, NULL};
+const fl_operation_type fl_plain_upsample_add = {match, fl_operation_plan_plain, forward, backward, NULL};

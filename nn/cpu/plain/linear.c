@@ -10,7 +10,7 @@ static void forward(fl_operation *operation) {
     const float *weights = operation->weight->planes[FL_WEIGHTS]; /* outputs x inputs */
     for (int64_t sample = 0; sample < operation->output->rows; sample++) {
         for (int64_t row = 0; row < output->size; row++) {
-            double sum = operation->bias->planes[FL_WEIGHTS][row];
+            double sum = operation->bias ? operation->bias->planes[FL_WEIGHTS][row] : 0;
             for (int64_t i = 0; i < input->size; i++)
                 sum += (double)weights[row * input->size + i] * input->values[sample * input->stride + i];
             output->values[sample * output->stride + row] = (float)sum;
@@ -26,7 +26,8 @@ static void backward(fl_operation *operation) {
         for (int64_t row = 0; row < output->size; row++) {
             const float gradient = output->gradient[sample * output->stride + row];
             const int64_t in = sample * input->stride, at = row * input->size;
-            operation->bias->gradient[row] += gradient;
+            if (operation->bias)
+                operation->bias->gradient[row] += gradient;
             for (int64_t i = 0; i < input->size; i++)
                 weight->gradient[at + i] += gradient * input->values[in + i];
             for (int64_t i = 0; input->gradient && i < input->size; i++)

@@ -48,8 +48,9 @@ static void forward(fl_operation *operation) {
     fl_norm_figures *figures = operation->state;
     for (int64_t s = 0; s < fl_norm_count_sets(operation); s++) {
         const fl_norm_set set = fl_norm_set_at(operation, s);
-        figures[s] = fl_norm_measures(operation) ? measure(operation, set)
-                                                 : fl_norm_running_figures(operation->weight, s);
+        figures[s] = fl_norm_measures(operation)
+                         ? measure(operation, set)
+                         : fl_norm_running_figures(operation->engine, operation->nodes, s);
         for (int64_t i = 0; i < set.size; i++) {
             const member at = member_at(operation->input, set, i);
             operation->output->values[at.index] =

@@ -83,7 +83,7 @@ static void backward(fl_operation *operation) {
         for (int64_t index = count_scores(operation, query); index-- > 0;) {
             const int32_t item = item_at(operation, query, index);
             const double excess = exp(scores[index] - log_sum) - (item == query.target);
-            pass_back(operation, query, item, (float)(excess / (double)sessions->query_count));
+            pass_back(operation, query, item, (float)(excess / fl_scores_divisor(operation->engine)));
         }
     }
 }

@@ -33,14 +33,18 @@ FL_INLINE fl_vector fl_exp(fl_vector x) {
     return fl_fma(e.power, e.excess, e.power);
 }
 
+/* e^x - 1, which keeps its digits near zero. */
+FL_INLINE fl_vector fl_exp_less_one(fl_vector x) {
+    const fl_exponential e = fl_exp_in_parts(x);
+    return fl_fma(e.power, e.excess, e.power - 1);
+}
+
 FL_INLINE fl_vector fl_sigmoid(fl_vector x) {
     return 1 / (1 + fl_exp(-x));
 }
 
-/* From e^2x - 1, which keeps its digits near zero. */
 FL_INLINE fl_vector fl_tanh(fl_vector x) {
-    const fl_exponential e = fl_exp_in_parts(x + x);
-    const fl_vector less_one = fl_fma(e.power, e.excess, e.power - 1);
+    const fl_vector less_one = fl_exp_less_one(x + x);
     return less_one / (less_one + 2);
 }
 

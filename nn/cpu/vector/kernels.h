@@ -11,11 +11,14 @@
 #define fl_transpose FL_ON_PATH(fl_transpose)
 #define fl_update_weights FL_ON_PATH(fl_update_weights)
 #define fl_fast_linear FL_ON_PATH(fl_fast_linear)
-#define fl_fast_gru FL_ON_PATH(fl_fast_gru)
+#define fl_fast_recurrence FL_ON_PATH(fl_fast_recurrence)
+#define fl_fast_pointwise FL_ON_PATH(fl_fast_pointwise)
+#define fl_unfolded_convolution FL_ON_PATH(fl_unfolded_convolution)
 #define fl_fast_scores FL_ON_PATH(fl_fast_scores)
 #define fl_pooled_convolution FL_ON_PATH(fl_pooled_convolution)
 
-extern const fl_operation_type fl_fast_linear, fl_fast_gru, fl_fast_scores, fl_pooled_convolution;
+extern const fl_operation_type fl_fast_linear, fl_fast_recurrence, fl_fast_scores, fl_fast_pointwise;
+extern const fl_operation_type fl_pooled_convolution, fl_unfolded_convolution;
 
 /* The columns of a product that one pass over `a` covers. */
 enum { FL_PRODUCT_VECTORS = FL_REGISTERS / 8 };

@@ -40,7 +40,8 @@ static fl_status plan(fl_operation *operation, fl_error *error) {
     const int64_t rows = operation->output->size, batch = engine->settings.max_batch;
     fl_engine_reserve(engine, operation->weight, fl_packing_by_rows(rows, input->size, 1, input->stride),
                       false);
-    fl_engine_reserve(engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
+    if (operation->bias)
+        fl_engine_reserve(engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
     (void)error;
     linear *self = operation->state = fl_memory_reserve(&engine->memory, 1, sizeof *self);
     if (!self || !engine->settings.trains)
@@ -67,9 +68,13 @@ static void forward_part(void *context, fl_part part) {
         .out = output->values + rows.begin,
         .out_stride = output->stride,
     };
-    for (int64_t sample = 0; sample < dots.samples; sample++)
-        memcpy(dots.out + sample * output->stride, operation->bias->planes[FL_WEIGHTS] + rows.begin,
-               fl_float_bytes(dots.rows));
+    for (int64_t sample = 0; sample < dots.samples; sample++) {
+        float *out = dots.out + sample * output->stride;
+        if (operation->bias)
+            memcpy(out, operation->bias->planes[FL_WEIGHTS] + rows.begin, fl_float_bytes(dots.rows));
+        else
+            memset(out, 0, fl_float_bytes(dots.rows));
+    }
     fl_add_dots(&dots);
     for (int64_t sample = 0; sample < dots.samples; sample++) {
         float *out = dots.out + sample * output->stride;
@@ -87,7 +92,8 @@ static void forward(fl_operation *operation) {
 /* Whether a weight's update is just a multiple of its gradient, applied in this pass. */
 static bool updates_in_place(const fl_operation *operation) {
     const fl_update *update = operation->engine->fused_update;
-    return update && update->rule == FL_RULE_SGD && update->weight_decay == 0;
+    return update && update->rule == FL_RULE_SGD && fl_parameter_decay(operation->weight, update) == 0 &&
+           operation->weight->l1 == 0 && update->limit == 0;
 }
 
 /* Takes the gradient back through the ReLU, sums the bias's, and lists the rows that have any from the
@@ -110,7 +116,8 @@ static int64_t sort_rows(const fl_operation *operation, fl_range rows) {
         }
         for (int64_t row = first; row < FL_MIN(first + FL_LANES, rows.end); row++) {
             const int64_t place = any[row - first] ? live++ : --dead;
-            operation->bias->gradient[row] = sums[row - first];
+            if (operation->bias)
+                operation->bias->gradient[row] = sums[row - first];
             self->row_offsets[place] = row * operation->input->stride;
             for (int64_t sample = 0; sample < batch; sample++)
                 self->row_gradients[place * batch + sample] = output->gradient[sample * output->stride + row];
@@ -186,10 +193,10 @@ static void backward_part(void *context, fl_part part) {
     const int64_t live_end = rows.begin + sort_rows(operation, rows);
     const int64_t end = updates_in_place(operation) ? live_end : rows.end;
     float *input_gradient = operation->input->gradient;
-    if (input_gradient && part.index > 0)
+    if (input_gradient && part.index > 0) {
         input_gradient = self->input_gradients + (part.index - 1) * input_count;
-    if (input_gradient)
         memset(input_gradient, 0, fl_float_bytes(input_count));
+    }
 
     for (int64_t band = 0; band < stride; band += BAND_COLUMNS) {
         const int64_t band_end = FL_MIN(band + BAND_COLUMNS, stride);
@@ -219,7 +226,9 @@ static void add_shares(void *context, fl_part part) {
 
 static void backward(fl_operation *operation) {
     const int parts = count_parts(operation, operation->output->rows);
-    memset(operation->bias->gradient, 0, fl_float_bytes(operation->bias->size));
+    fl_activation_begin_gradient(operation->input);
+    if (operation->bias)
+        memset(operation->bias->gradient, 0, fl_float_bytes(operation->bias->size));
     fl_team_run(operation->engine->team, parts, backward_part, operation);
     if (parts > 1 && operation->input->gradient)
         fl_team_run(operation->engine->team, parts, add_shares, operation);

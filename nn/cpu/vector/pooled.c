@@ -10,14 +10,20 @@ enum { MIN_WINOGRAD_CHANNELS = 8 };
 /* With more channels, or without an instruction for the look-up, the sparse product is faster. */
 enum { MAX_LOOKUP_CHANNELS = FL_LANES > 4 ? 4 : 0 };
 
+static bool is_relu(const fl_node *chain, size_t length, size_t index) {
+    return index < length && chain[index].layer.kind == FL_LAYER_RELU;
+}
+
+/* A ReLU gives the same before the pooling as after it. */
 static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
-    (void)engine;
-    if (length < 3 || chain[0].layer.kind != FL_LAYER_CONVOLUTION || chain[1].layer.kind != FL_LAYER_RELU ||
-        chain[2].layer.kind != FL_LAYER_MAX_POOL)
+    const size_t at = is_relu(chain, length, 1) ? 2 : 1;
+    if (at >= length || !fl_is_simple_convolution(engine->graph, chain) ||
+        chain[at].layer.kind != FL_LAYER_MAX_POOL || chain[at].irregular)
         return 0;
-    const fl_window pool = chain[2].layer.window;
-    return chain[0].layer.window.stride == 1 && pool.kernel == 2 && pool.stride == 2 && pool.padding == 0 ? 3
-                                                                                                          : 0;
+    const fl_window pool = chain[at].layer.window;
+    if (chain->layer.window.stride != 1 || pool.kernel != 2 || pool.stride != 2 || pool.padding != 0)
+        return 0;
+    return at == 2 || is_relu(chain, length, 2) ? 3 : 2;
 }
 
 static int count_parts(const fl_operation *operation, int64_t batch) {
@@ -81,6 +87,7 @@ static fl_pooled measure(const fl_operation *operation) {
         .filters = output.channels,
         .filter_stride = fl_round_up(output.channels, FL_FILTER_GROUP),
         .windows = output.height * output.width,
+        .relu = operation->node_count == 3,
         .winograd = window.kernel == FL_WINOGRAD_KERNEL && input.channels >= MIN_WINOGRAD_CHANNELS,
         .lookup = !operation->input->needs_gradient && input.channels <= MAX_LOOKUP_CHANNELS,
     };
@@ -206,7 +213,7 @@ static void list_gradients(const fl_operation *operation, int64_t sample, const 
         int32_t length = 0;
         for (int32_t window = 0; window < self.windows; window++) {
             entries[length].offset = window;
-            length += !(values[window] <= 0);
+            length += !(values[window] <= 0) | !self.relu;
         }
         float sum = 0;
         for (int32_t i = 0; i < length; i++) {
@@ -266,7 +273,7 @@ static void backward_by_lookup(const fl_operation *operation, const fl_pooled_sc
     for (int64_t sample = samples.begin; sample < samples.end; sample++) {
         const float *values = output->values + sample * output->stride;
         float *gradient = output->gradient + sample * output->stride;
-        for (int64_t i = 0; i < output->size; i += FL_LANES)
+        for (int64_t i = 0; self->relu && i < output->size; i += FL_LANES)
             fl_store(gradient + i, fl_gate(fl_load(values + i), fl_load(gradient + i)));
         fl_transpose(scratch->pooled, self->filter_stride, gradient, self->windows, self->filters,
                      self->windows);

@@ -1,5 +1,6 @@
-/* A convolution of stride 1, a ReLU and a 2x2 max-pool as one operation. It works on one sample at a time,
- * repacked with channels last, and never stores the convolution's output. A "window" is one pooled pixel. */
+/* A convolution of stride 1, a 2x2 max-pool and perhaps a ReLU as one operation. It works on one sample at a
+ * time, repacked with channels last, and never stores the convolution's output. A "window" is one pooled
+ * pixel. */
 #ifndef FL_NN_CPU_VECTOR_POOLED_H
 #define FL_NN_CPU_VECTOR_POOLED_H
 
@@ -34,6 +35,7 @@ typedef struct {
     int64_t kernel, padding;
     int64_t height, width; /* of the padded image */
     int64_t channels, channel_stride, filters, filter_stride, windows;
+    bool relu;
     bool winograd, lookup; /* how the forward and backward passes are done */
 
     int32_t *corners; /* windows: the pixel of the padded image at which each starts */
@@ -67,7 +69,7 @@ FL_INLINE void fl_pool_window(const fl_pooled *self, const fl_vector sums[4], in
     const fl_vector all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     const fl_vector best = fl_fma(all, fl_splat(0), fl_max(top, bottom)) + fl_load(self->bias + filter);
     const int64_t at = window * self->filter_stride + filter;
-    fl_store(pooled + at, fl_max(fl_splat(0), best));
+    fl_store(pooled + at, fl_max(fl_splat(self->relu ? 0 : -INFINITY), best));
     if (winners) {
         const fl_integers zero = {0};
         *(fl_integers *)(winners + at) =

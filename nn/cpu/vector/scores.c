@@ -183,7 +183,7 @@ static void add_row(const fl_scorer *self, float *to, float factor, const float 
 /* Counts each query's loss, and readies the second sweep. Leaves in `own_terms` the part of the gradient of
  * each target's score that the sweep will not find. */
 static void scale_states(fl_scorer *self, float *own_terms) {
-    const double share = 1 / (double)self->operation->engine->pass->sessions->query_count;
+    const double share = 1 / fl_scores_divisor(self->operation->engine);
     const int64_t narrow = FL_MAX(self->depth - self->wide_columns, 0);
     memset(self->scaled_states, 0, fl_float_bytes(self->width * self->stride));
     memset(self->narrow_columns, 0, fl_float_bytes((narrow + 1) * self->width));

@@ -26,7 +26,8 @@ static bool is_fixed_norm(const fl_engine *engine, const fl_node *node) {
 }
 
 static size_t match(const fl_engine *engine, const fl_node *chain, size_t length) {
-    if (chain->layer.kind != FL_LAYER_CONVOLUTION && chain->layer.kind != FL_LAYER_LINEAR)
+    if ((chain->layer.kind != FL_LAYER_CONVOLUTION && chain->layer.kind != FL_LAYER_LINEAR) ||
+        chain->irregular)
         return 0;
     return fl_match_tail(chain, length, length > 1 && is_fixed_norm(engine, chain + 1) ? 2 : 1);
 }
@@ -50,15 +51,6 @@ static fl_convolution describe(const fl_operation *operation) {
     return convolution;
 }
 
-static bool shares_tensors(const fl_operation *operation) {
-    const fl_graph *graph = operation->engine->graph;
-    const size_t index = (size_t)(operation->nodes - graph->nodes);
-    for (size_t i = index; i < graph->count; i++)
-        if (graph->nodes[i].layer.borrows == index)
-            return true;
-    return operation->nodes->layer.borrows != 0;
-}
-
 static void reserve_tensors(fl_operation *operation, layer *self) {
     fl_engine *engine = operation->engine;
     const fl_activation *input = operation->input, *output = operation->output;
@@ -67,7 +59,7 @@ static void reserve_tensors(fl_operation *operation, layer *self) {
     const int64_t span = is_linear(operation) ? input->pitch : channels;
     fl_engine_reserve(engine, operation->weight,
                       fl_packing_by_slabs(output->shape.channels, channels, taps, span),
-                      operation->weight->trains && shares_tensors(operation));
+                      operation->weight->trains && fl_shares_tensors(engine->graph, operation->nodes));
     if (operation->bias)
         fl_engine_reserve(engine, operation->bias, fl_packing_plain(operation->bias->tensor), true);
     if (operation->node_count == 1 || operation->nodes[1].layer.kind != FL_LAYER_BATCH_NORM)
@@ -110,7 +102,7 @@ static void fold_norm(const fl_operation *operation, layer *self) {
     const float *weights = self->norm[FL_NORM_WEIGHT].planes[FL_WEIGHTS];
     const float *biases = self->norm[FL_NORM_BIAS].planes[FL_WEIGHTS];
     for (int64_t i = 0; i < operation->output->shape.channels; i++) {
-        const fl_norm_figures figures = fl_norm_running_figures(self->norm, i);
+        const fl_norm_figures figures = fl_norm_running_figures(operation->engine, &operation->nodes[1], i);
         const double bias = operation->bias ? operation->bias->planes[FL_WEIGHTS][i] : 0;
         self->scale[i] = (float)(figures.scale * weights[i]);
         self->shift[i] = (float)((bias - figures.mean) * figures.scale * weights[i] + biases[i]);

@@ -200,7 +200,8 @@ static void forward(fl_operation *operation) {
     for (int64_t s = 0; s < fl_norm_count_sets(operation); s++) {
         const fl_norm_set set = fl_norm_set_at(operation, s);
         const int64_t run = set.rows.begin * self->pitch;
-        self->figures[s] = measures ? measure(self, set) : fl_norm_running_figures(operation->weight, s);
+        self->figures[s] =
+            measures ? measure(self, set) : fl_norm_running_figures(operation->engine, operation->nodes, s);
         for (int64_t i = set.channels.begin; i < set.channels.end; i++) {
             self->means[run + i] = (float)self->figures[s].mean;
             self->gains[run + i] = (float)(self->figures[s].scale * operation->weight->planes[FL_WEIGHTS][i]);

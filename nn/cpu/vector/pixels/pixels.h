@@ -7,12 +7,13 @@
 #define fl_pixel_convolution FL_ON_PATH(fl_pixel_convolution)
 #define fl_pixel_normalisation FL_ON_PATH(fl_pixel_normalisation)
 #define fl_pixel_add FL_ON_PATH(fl_pixel_add)
-#define fl_pixel_max_pool FL_ON_PATH(fl_pixel_max_pool)
+#define fl_pixel_pool FL_ON_PATH(fl_pixel_pool)
+#define fl_pixel_lrn FL_ON_PATH(fl_pixel_lrn)
 #define fl_pixel_roi_align FL_ON_PATH(fl_pixel_roi_align)
 
 /* The first computes linear layers too. */
-extern const fl_operation_type fl_pixel_convolution, fl_pixel_normalisation, fl_pixel_add, fl_pixel_max_pool,
-    fl_pixel_roi_align;
+extern const fl_operation_type fl_pixel_convolution, fl_pixel_normalisation, fl_pixel_add, fl_pixel_pool,
+    fl_pixel_lrn, fl_pixel_roi_align;
 
 /* Moving a value through the caches takes about as long as this many multiply-adds in registers. */
 enum { FL_MOVE_COST = 8 };
