@@ -1,7 +1,7 @@
 flurry_library(fl_nn_self_test
   SOURCES
     check.c detector_run.c network_run.c record.c self_test.c subject.c table.c
-    detector_cases.c image_cases.c model_cases.c session_cases.c
+    detector_cases.c image_cases.c layer_cases.c model_cases.c session_cases.c
   USES fl_nn)
 
 # One folder down, like bin/, so that it finds the plug-in.

@@ -8,6 +8,9 @@
 
 typedef enum { FL_FREEZE_NOTHING, FL_FREEZE_STATISTICS, FL_FREEZE_ALL } fl_freezing;
 
+/* In a layer's `from`, the graph's input. */
+#define FL_FROM_THE_INPUT SIZE_MAX
+
 /* Layers are numbered from 1, as their nodes are. */
 typedef struct {
     fl_layer layer;
@@ -22,8 +25,10 @@ typedef struct {
     const fl_test_layer *layers;
     const char *model;
     const fl_model_option *options;
-    int64_t classes; /* for a model */
-    fl_shape input;  /* of an image; for a detector, of its largest batch */
+    int64_t classes;           /* for a model */
+    fl_shape input;            /* of an image; for a detector, of its largest batch */
+    int64_t id_columns, items; /* with items it is a table, whose features are the input's channels */
+    fl_objective objective;
 
     int64_t batch;   /* images, sessions or pictures */
     int64_t longest; /* clicks of a session */
@@ -51,7 +56,7 @@ typedef struct {
     size_t count;
 } fl_case_list;
 
-extern const fl_case_list fl_image_cases, fl_session_cases, fl_detector_cases, fl_model_cases;
+extern const fl_case_list fl_image_cases, fl_layer_cases, fl_session_cases, fl_detector_cases, fl_model_cases;
 
 /* Runs the case in every mode that the device has. */
 void fl_case_check(const fl_test_case *test, const fl_device *device, int threads, fl_test_result *result);

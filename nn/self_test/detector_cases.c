@@ -2,7 +2,7 @@
 #include "nn/self_test/notation.h"
 
 /* clang-format off */
-#define PICTURES .input = {3, 36, 44}
+#define SCENES .input = {3, 36, 44}
 #define OBJECTNESS CONVOLUTION(3, 1, 1, 0)
 #define DELTAS CONVOLUTION(12, 1, 1, 0)
 #define ROI_ALIGN(side) KIND(ROI_ALIGN), .layer.window.kernel = (side)
@@ -10,11 +10,11 @@
 /* The layers after `hidden`, which is the number of the last hidden one. */
 #define PREDICTOR(hidden) {LINEAR(3)}, {LINEAR(12), FROM(hidden)}, {KIND(REGION_SCORES), FROM((hidden) + 1, (hidden) + 2)}
 
-#define ONE_LEVEL PICTURES, LAYERS({CONVOLUTION(7, 5, 4, 2)}, {OBJECTNESS}, {DELTAS, FROM(1)}, {KIND(ANCHOR_SCORES), FROM(2, 3)}, \
+#define ONE_LEVEL SCENES, LAYERS({CONVOLUTION(7, 5, 4, 2)}, {OBJECTNESS}, {DELTAS, FROM(1)}, {KIND(ANCHOR_SCORES), FROM(2, 3)}, \
     {ROI_ALIGN(3), FROM(1)}, {LINEAR(17)}, PREDICTOR(6))
 
 /* Levels 5, 4 and 3 share their heads, and the last has anchors and no regions. */
-#define PYRAMID PICTURES, LAYERS({CONVOLUTION(6, 3, 2, 1)}, {CONVOLUTION(6, 3, 2, 1)}, {CONVOLUTION(6, 3, 2, 1)}, \
+#define PYRAMID SCENES, LAYERS({CONVOLUTION(6, 3, 2, 1)}, {CONVOLUTION(6, 3, 2, 1)}, {CONVOLUTION(6, 3, 2, 1)}, \
     {KIND(UPSAMPLE_ADD), FROM(2, 3)}, {KIND(UPSAMPLE_ADD), FROM(1, 4)}, {POOL(1, 2, 0), FROM(3)}, \
     {OBJECTNESS, FROM(5)}, {DELTAS, FROM(5)}, \
     {OBJECTNESS, .layer.borrows = 7, FROM(4)}, {DELTAS, .layer.borrows = 8, FROM(4)}, \
@@ -22,7 +22,7 @@
     {OBJECTNESS, .layer.borrows = 7, FROM(6)}, {DELTAS, .layer.borrows = 8, FROM(6)}, \
     {KIND(ANCHOR_SCORES), FROM(7, 8, 9, 10, 11, 12, 13, 14)}, {ROI_ALIGN(7), FROM(5, 4, 3)}, {LINEAR(17)}, PREDICTOR(17))
 
-#define NORMALISED PICTURES, LAYERS({CONVOLUTION(8, 3, 2, 1), UNBIASED, FROZEN}, {BATCH_NORM, FROZEN}, {RELU}, {POOL(3, 2, 1)}, \
+#define NORMALISED SCENES, LAYERS({CONVOLUTION(8, 3, 2, 1), UNBIASED, FROZEN}, {BATCH_NORM, FROZEN}, {RELU}, {POOL(3, 2, 1)}, \
     {CONVOLUTION(8, 3, 1, 1), UNBIASED}, {BATCH_NORM}, {RELU}, {CONVOLUTION(8, 3, 1, 1)}, {GROUP_NORM(2)}, {RELU}, \
     {CONVOLUTION(8, 3, 1, 1)}, {RELU}, {OBJECTNESS}, {DELTAS, FROM(12)}, {KIND(ANCHOR_SCORES), FROM(13, 14)}, \
     {ROI_ALIGN(2), FROM(10)}, {LINEAR(17)}, {RELU}, PREDICTOR(18))

@@ -3,10 +3,6 @@
 #include "nn/self_test/notation.h"
 
 /* clang-format off */
-#define VECTORS .input = {37, 1, 1}
-#define PICTURES .input = {3, 11, 14}
-#define DENSE VECTORS, LAYERS({LINEAR(29)}, {LINEAR(7)})
-#define STEM {CONVOLUTION(6, 3, 1, 1)}
 #define SMALL_CNN .input = {2, 9, 8}, LAYERS({CONVOLUTION(5, 3, 1, 1)}, {RELU}, {POOL(2, 2, 0)}, {LINEAR(19)}, {RELU}, {DROPOUT(0.25)}, {LINEAR(7)})
 #define NORMED(...) PICTURES, LAYERS({CONVOLUTION(12, 3, 2, 1), UNBIASED}, __VA_ARGS__, {LINEAR(5)})
 

@@ -1,5 +1,5 @@
-/* A case's run on images or sessions. Its steps follow each other with no wait between them, and each batch
- * overwrites the one before, as in training. */
+/* A case's run on images, sessions or a table. Its steps follow each other with no wait between them, and
+ * each batch overwrites the one before, as in training. */
 #include "nn/self_test/subject.h"
 
 #include <stdlib.h>
@@ -17,15 +17,15 @@ typedef struct {
 
     uint8_t *pixels; /* SHARDS x SHARD_IMAGES x image_size */
     fl_resident shards[SHARDS];
-    float *inputs, *logits, *weights;
-    int32_t *numbers, *items; /* labels or lengths, and clicks */
+    float *inputs, *targets, *logits, *weights;
+    int32_t *numbers, *items; /* labels or lengths, and clicks or ids */
     uint32_t *indices, *frequencies;
     char *state;
 } run;
 
 static int32_t draw_item(run *self) {
     const double place = fl_random_uniform(&self->random);
-    return (int32_t)(place * place * place * (double)self->classes);
+    return (int32_t)(place * place * place * (double)(self->test->items ? self->test->items : self->classes));
 }
 
 static fl_batch draw_sessions(run *self, int64_t size) {
@@ -60,8 +60,21 @@ static fl_batch draw_images(run *self, int64_t size, int step) {
         .size = size, .resident = &self->shards[shard], .indices = self->indices, .labels = self->numbers};
 }
 
+/* A loss that takes targets gets them in every other step, and labels in the rest. */
 static fl_batch draw_batch(run *self, int64_t size, int step) {
-    return self->test->longest ? draw_sessions(self, size) : draw_images(self, size, step);
+    const fl_test_case *test = self->test;
+    if (test->longest)
+        return draw_sessions(self, size);
+    fl_batch batch = draw_images(self, size, step);
+    for (int64_t i = 0; i < size * test->id_columns; i++)
+        self->items[i] = test->unknowns && i % 4 == 0 ? FL_UNKNOWN_ITEM : draw_item(self);
+    batch.items = test->id_columns ? self->items : NULL;
+    if (test->objective.loss != FL_SOFTMAX_CROSS_ENTROPY && step % 2 == 0) {
+        for (int64_t i = 0; i < size * self->classes; i++)
+            self->targets[i] = (float)fl_random_uniform(&self->random);
+        batch.targets = self->targets;
+    }
+    return batch;
 }
 
 static fl_status keep_shards(run *self, const fl_device *device, fl_error *error) {
@@ -97,15 +110,17 @@ static fl_status prepare(run *self, const fl_venue *venue, const fl_venue *other
     self->pixels = calloc((size_t)SHARDS * SHARD_IMAGES, (size_t)self->image_size);
     self->inputs = calloc(batch * (size_t)self->image_size, sizeof *self->inputs);
     self->logits = calloc(batch * (size_t)self->classes, sizeof *self->logits);
+    self->targets = calloc(batch * (size_t)self->classes, sizeof *self->targets);
     self->weights = calloc((size_t)self->subject->graph->layout.size, sizeof *self->weights);
     self->numbers = calloc(batch, sizeof *self->numbers);
-    self->items = calloc(batch * (size_t)self->test->longest + 1, sizeof *self->items);
+    self->items =
+        calloc(batch * (size_t)(self->test->longest + self->test->id_columns) + 1, sizeof *self->items);
     self->indices = calloc(batch, sizeof *self->indices);
     self->frequencies = calloc((size_t)self->classes, sizeof *self->frequencies);
     if (!self->pixels || !self->inputs || !self->logits || !self->weights || !self->numbers || !self->items ||
-        !self->indices || !self->frequencies)
+        !self->indices || !self->frequencies || !self->targets)
         return FL_NO_MEMORY(error);
-    for (int64_t i = 0; i < 4 * self->classes; i++)
+    for (int64_t i = 0; !self->test->items && i < 4 * self->classes; i++)
         self->frequencies[draw_item(self)]++;
     FL_TRY(open_network(self, venue, &self->home, error));
     self->current = self->home;
@@ -200,7 +215,7 @@ fl_status fl_run_network(const fl_subject *subject, const fl_venue *venue, const
     for (int i = 0; i < SHARDS; i++)
         fl_resident_free(&self.shards[i]);
     void *const buffers[] = {self.pixels, self.inputs,  self.logits,      self.weights, self.numbers,
-                             self.items,  self.indices, self.frequencies, self.state};
+                             self.items,  self.indices, self.frequencies, self.state,   self.targets};
     for (size_t i = 0; i < FL_COUNT(buffers); i++)
         free(buffers[i]);
     return status;

@@ -20,6 +20,11 @@
 #define BATCH_NORM KIND(BATCH_NORM)
 #define RELU KIND(RELU)
 
+#define VECTORS .input = {37, 1, 1}
+#define PICTURES .input = {3, 11, 14}
+#define DENSE VECTORS, LAYERS({LINEAR(29)}, {LINEAR(7)})
+#define STEM {CONVOLUTION(6, 3, 1, 1)}
+
 /* A large epsilon keeps the adaptive rules from magnifying the rounding of a gradient near zero, and shows
  * whether it is added in the right place. */
 #define SGD .optimizer.name = "sgd"

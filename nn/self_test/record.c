@@ -51,6 +51,8 @@ void fl_record_totals(fl_record *record, const fl_totals *totals, const char *wh
                    {"class loss", totals->parts[FL_LOSS_CLASS], false},
                    {"box loss", totals->parts[FL_LOSS_BOX], false},
                    {"count of right answers", (double)totals->correct, true},
+                   {"count of answers in the top k", (double)totals->in_top_k, true},
+                   {"absolute error", totals->absolute_error, false},
                    {"sum of reciprocal ranks", totals->reciprocal_ranks, true}};
     for (size_t i = 0; i < FL_COUNT(figures); i++) {
         fl_record_values(record, &(float){(float)figures[i].value}, 1, "the %s %s", figures[i].name, when);

@@ -13,8 +13,8 @@
 
 /* NULL past the last. */
 static const fl_test_case *case_at(size_t index) {
-    static const fl_case_list *const lists[] = {&fl_image_cases, &fl_session_cases, &fl_detector_cases,
-                                                &fl_model_cases};
+    static const fl_case_list *const lists[] = {&fl_image_cases, &fl_layer_cases, &fl_session_cases,
+                                                &fl_detector_cases, &fl_model_cases};
     for (size_t i = 0; i < FL_COUNT(lists); index -= lists[i++]->count)
         if (index < lists[i]->count)
             return &lists[i]->cases[index];

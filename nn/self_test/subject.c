@@ -24,7 +24,7 @@ static fl_status add_layer(fl_graph *graph, const fl_test_layer *wanted, fl_erro
     const char *inputs[FL_MAX_NODE_INPUTS] = {fl_graph_output(graph)->name};
     size_t count = 0;
     for (; count < FL_MAX_NODE_INPUTS && wanted->from[count]; count++)
-        inputs[count] = graph->nodes[wanted->from[count]].name;
+        inputs[count] = graph->nodes[wanted->from[count] == FL_FROM_THE_INPUT ? 0 : wanted->from[count]].name;
     FL_TRY(fl_graph_add(graph, name, wanted->layer, inputs, FL_MAX(count, 1), error));
     const fl_node *node = fl_graph_output(graph);
     for (size_t i = 0; i < node->tensor_count; i++)
@@ -46,11 +46,16 @@ static fl_status build_layers(const fl_test_case *test, fl_graph **graph, fl_err
                                      .region_samples = 64};
     for (int level = 0; level < FL_MAX_LEVELS; level++)
         detector.sizes[level][0] = 16;
-    FL_TRY(test->regions ? fl_graph_new_for_scenes(&detector, graph, error)
-                         : fl_graph_new(test->input, graph, error));
+    if (test->regions)
+        FL_TRY(fl_graph_new_for_scenes(&detector, graph, error));
+    else if (test->items)
+        FL_TRY(fl_graph_new_for_table(test->input.channels, test->id_columns, test->items, graph, error));
+    else
+        FL_TRY(test->longest ? fl_graph_new_for_sessions(graph, error)
+                             : fl_graph_new(test->input, graph, error));
     for (const fl_test_layer *layer = test->layers; layer->layer.kind != FL_LAYER_INPUT; layer++)
         FL_TRY(add_layer(*graph, layer, error));
-    return FL_OK;
+    return test->regions ? FL_OK : fl_graph_finish(*graph, test->objective, error);
 }
 
 void fl_draw_values(fl_random *random, float *values, int64_t count, double deviation) {
@@ -66,6 +71,14 @@ static void draw_tensor(const fl_tensor *tensor, fl_random *random, float *value
     if (tensor->rank == 1 && (fl_ends_with(tensor->name, ".weight") || fl_ends_with(tensor->name, "_var")))
         for (int64_t i = 0; i < tensor->size; i++)
             values[i] += 0.9F;
+}
+
+static bool has_kink(const fl_layer *layer) {
+    const fl_layer_kind kind = layer->kind;
+    return kind == FL_LAYER_RELU || kind == FL_LAYER_LEAKY_RELU || kind == FL_LAYER_PRELU ||
+           kind == FL_LAYER_ELU || kind == FL_LAYER_MAX_POOL || kind == FL_LAYER_SCORES ||
+           layer->combination == FL_COMBINE_MAX || layer->combination == FL_COMBINE_ABSOLUTE_SUM ||
+           layer->weight.penalty.l1 > 0;
 }
 
 fl_status fl_subject_draw(fl_subject *subject, const fl_test_case *test, uint64_t seed, fl_error *error) {
@@ -87,10 +100,8 @@ fl_status fl_subject_draw(fl_subject *subject, const fl_test_case *test, uint64_
     }
     if (test->multiplies)
         subject->optimizer.rate_multipliers = subject->multipliers;
-    for (size_t i = 0; i < graph->count; i++) {
-        const fl_layer_kind kind = graph->nodes[i].layer.kind;
-        subject->has_kinks |= kind == FL_LAYER_RELU || kind == FL_LAYER_MAX_POOL || kind == FL_LAYER_SCORES;
-    }
+    for (size_t i = 0; i < graph->count; i++)
+        subject->has_kinks |= has_kink(&graph->nodes[i].layer);
     return FL_OK;
 }
 
