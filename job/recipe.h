@@ -53,12 +53,12 @@ typedef struct {
         int64_t epochs, steps; /* exactly one is -1 */
         int64_t batch_size;
         const char *optimizer;
-        double lr, momentum, weight_decay, beta1, beta2, epsilon, clip;
+        double lr, momentum, weight_decay, beta1, beta2, epsilon, clip, clip_value, rho, accumulator;
         json_t *lr_multipliers;
         struct {
-            const char *name;
+            const char *name, *unit;
             int64_t warmup, every, length;
-            double factor, floor;
+            double factor, floor, power;
         } schedule;
         bool keep_optimizer;
         const char *device;

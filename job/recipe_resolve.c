@@ -181,8 +181,13 @@ static fl_status resolve_local(fl_recipe *recipe, fl_error *error) {
         FL_TRY(derive(recipe, "local.epochs", json_null(), error));
         recipe->local.epochs = -1;
     }
+    const char *schedule = recipe->local.schedule.name;
     if (is_null(recipe, "local.schedule.factor"))
-        recipe->local.schedule.factor = strcmp(recipe->local.schedule.name, "step") == 0 ? 0.1 : 0.95;
+        recipe->local.schedule.factor = strcmp(schedule, "step") == 0  ? 0.1
+                                        : strcmp(schedule, "inv") == 0 ? 1e-4
+                                                                       : 0.95;
+    if (is_null(recipe, "local.rho"))
+        recipe->local.rho = strcmp(recipe->local.optimizer, "rmsprop") == 0 ? 0.99 : 0.9;
     return FL_OK;
 }
 

@@ -1,8 +1,7 @@
-/* Learning-rate schedules, by round or by optimiser step. */
+/* Learning-rate schedules, by round. A caller may count optimiser steps in their place. */
 #ifndef FL_NN_SCHEDULE_H
 #define FL_NN_SCHEDULE_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -10,7 +9,6 @@ typedef struct {
     int64_t warmup, every, length;
     double factor, floor;
     double power;
-    bool counts_steps; /* its caller passes the step in place of the round, so all its lengths are in steps */
 } fl_schedule;
 
 /* The multiplier of the learning rate in a round, counted from 1.

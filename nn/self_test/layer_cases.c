@@ -72,7 +72,7 @@ static const fl_test_case cases[] = {
     {"words/lstm", ON_WORDS({CELLS(LSTM, 21)}), SGD, TRAIN(7, 3, 0.5), .longest = 9, .unknowns = true},
     {"words/rnn", ON_WORDS({CELLS(RNN, 21)}, {CELLS(GRU, 7), ONE_BIAS}), SGD, TRAIN(7, 3, 0.5), .longest = 9, .varies = true},
     {"words/summed", ON_WORDS({CELLS(LSTM, 20), ONE_BIAS}, {DROPOUT(0.2)}, {CELLS(LSTM, 20), ONE_BIAS, .layer.forget_bias = 1}), SGD, .optimizer.clip_value = 0.05, TRAIN(5, 4, 0.2), .longest = 6, .even = true, .objective.sums_steps = true},
-    {"words/branches", ON_WORDS({CELLS(LSTM, 9)}, {CELLS(GRU, 9), FROM(1)}, {LINEAR(9), FROM(1)}, {COMBINE(SUM), FROM(2, 3, 4)}, {BATCH_NORM}, {KIND(TANH)}, {CONCAT(CHANNELS), FROM(1, 7)}), SGD, TRAIN(7, 2, 0.2), .longest = 9},
+    {"words/branches", ON_WORDS({CELLS(LSTM, 9)}, {CELLS(GRU, 9), FROM(1)}, {LINEAR(9), UNBIASED, FROM(1)}, {COMBINE(SUM), FROM(2, 3, 4)}, {BATCH_NORM}, {KIND(TANH)}, {CONCAT(CHANNELS), FROM(1, 7)}), SGD, TRAIN(7, 2, 0.2), .longest = 9},
 
     {"table/floats", TABLE(13, 0), LAYERS({LINEAR(9)}, {LINEAR(3)}), SGD, TRAIN(13, 2, 0.1), PRODUCTS},
     {"table/ids", TABLE(0, 5), LAYERS({EMBEDDING(3)}, {LINEAR(3)}), MOMENTUM, DECAY, TRAIN(13, 4, 0.1), .unknowns = true, PRODUCTS},

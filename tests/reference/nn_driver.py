@@ -74,7 +74,9 @@ class Reply:
 
     def take_totals(self):
         names = ["loss", "correct", "samples", "reciprocal_ranks", "unknown"]
-        return dict(zip(names, self.take(np.float64, len(names)), strict=True))
+        totals = dict(zip(names, self.take(np.float64, len(names)), strict=True))
+        self.in_top_k, self.absolute_error = self.take(np.float64, 2)
+        return totals
 
     def take_tensors(self):
         return {name: self.take(np.float32, *shape) for name, shape in self.layout}
@@ -119,7 +121,7 @@ class Stepper:
 
     def __init__(self, model, optimizer, rate):
         self.weights = dict(model.named_parameters())
-        self.clip = optimizer.get("clip")
+        self.clip, self.clip_value = optimizer.get("clip"), optimizer.get("clip_value")
         multipliers = cycle(optimizer.get("multipliers", [1]))
         groups = [
             {"params": [weight], "lr": rate * multiplier, "weight_decay": optimizer.get("weight_decay", 0)}
@@ -130,17 +132,29 @@ class Stepper:
             self.rule = torch.optim.Adam(groups, betas=betas, eps=optimizer["epsilon"])
             self.moments = ["exp_avg", "exp_avg_sq"]
         elif optimizer["name"] == "adagrad":
-            self.rule = torch.optim.Adagrad(groups, eps=optimizer["epsilon"])
+            self.rule = torch.optim.Adagrad(
+                groups, eps=optimizer["epsilon"], initial_accumulator_value=optimizer.get("accumulator", 0)
+            )
             self.moments = ["sum"]
+        elif optimizer["name"] == "adadelta":
+            self.rule = torch.optim.Adadelta(groups, rho=optimizer["rho"], eps=optimizer["epsilon"])
+            self.moments = ["square_avg", "acc_delta"]
+        elif optimizer["name"] == "rmsprop":
+            momentum = optimizer.get("momentum", 0)
+            self.rule = torch.optim.RMSprop(groups, alpha=optimizer["rho"], eps=optimizer["epsilon"], momentum=momentum)
+            self.moments = ["square_avg"] + ["momentum_buffer"] * bool(momentum)
         else:
-            self.rule = torch.optim.SGD(groups, momentum=optimizer.get("momentum", 0))
+            self.rule = torch.optim.SGD(groups, momentum=optimizer.get("momentum", 0), nesterov=optimizer["name"] == "nesterov")
             self.moments = ["momentum_buffer"] if optimizer.get("momentum") else []
 
-    def step(self, loss):
+    def step(self, loss, after_clipping=lambda: None):
         self.rule.zero_grad()
         loss.backward()
         if self.clip:
             nn.utils.clip_grad_norm_(self.weights.values(), self.clip)
+        if self.clip_value:
+            nn.utils.clip_grad_value_(self.weights.values(), self.clip_value)
+        after_clipping()
         self.rule.step()
 
     def finish(self, outcome):

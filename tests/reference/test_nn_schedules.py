@@ -10,6 +10,10 @@ CASES = {
     "constant": ({}, lambda optimizer: lr_scheduler.ConstantLR(optimizer, 1)),
     "step": ({"every": 7, "factor": 0.3}, lambda optimizer: lr_scheduler.StepLR(optimizer, 7, 0.3)),
     "exponential": ({"factor": 0.93}, lambda optimizer: lr_scheduler.ExponentialLR(optimizer, 0.93)),
+    "inv": (
+        {"factor": 0.2, "power": 0.75},
+        lambda optimizer: lr_scheduler.LambdaLR(optimizer, lambda t: (1 + 0.2 * t) ** -0.75),
+    ),
     "cosine": (
         {"length": ROUNDS - 1, "floor": 0.05},
         lambda optimizer: lr_scheduler.CosineAnnealingLR(optimizer, ROUNDS - 1, 0.05),

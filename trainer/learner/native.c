@@ -43,36 +43,41 @@ static bool trains(const fl_recipe *recipe) {
     return recipe->local.epochs != 0 && recipe->local.steps != 0;
 }
 
-static double learning_rate(const fl_recipe *recipe, const fl_turn *turn) {
+/* Of a turn's `step`, from 0, out of `steps`. The count of turns is the job's, so it outlasts a crash. */
+static double learning_rate(const fl_recipe *recipe, const fl_turn *turn, uint64_t step, uint64_t steps) {
+    const bool by_step = strcmp(recipe->local.schedule.unit, "step") == 0;
+    const int64_t whole = by_step ? turn->rounds * (int64_t)steps : turn->rounds;
     fl_schedule schedule = {.name = recipe->local.schedule.name,
                             .warmup = recipe->local.schedule.warmup,
                             .every = recipe->local.schedule.every,
-                            .length = recipe->local.schedule.length > 0 ? recipe->local.schedule.length
-                                                                        : turn->rounds,
+                            .length =
+                                recipe->local.schedule.length > 0 ? recipe->local.schedule.length : whole,
                             .factor = recipe->local.schedule.factor,
-                            .floor = recipe->local.schedule.floor};
-    return recipe->local.lr * fl_schedule_factor(&schedule, turn->round);
+                            .floor = recipe->local.schedule.floor,
+                            .power = recipe->local.schedule.power};
+    const int64_t now = by_step ? turn->turns * (int64_t)steps + (int64_t)step + 1 : turn->round;
+    return recipe->local.lr * fl_schedule_factor(&schedule, now);
 }
 
 static fl_status run_steps(const native *self, const engine *worker, const fl_turn *turn, fl_error *error) {
-    double rate = learning_rate(self->recipe, turn);
     uint64_t steps = fl_feeder_begin(worker->feeder, turn->trainer, turn->turns);
     for (uint64_t step = 0; step < steps && !atomic_load(turn->cancelled); step++) {
         fl_batch batch;
         FL_TRY(fl_feeder_next(worker->feeder, &batch, error));
-        FL_TRY(fl_network_train(worker->network, &batch, rate, error));
+        FL_TRY(
+            fl_network_train(worker->network, &batch, learning_rate(self->recipe, turn, step, steps), error));
     }
     return FL_OK;
 }
 
 static fl_status run_private_steps(const native *self, const engine *worker, const fl_turn *turn,
                                    fl_error *error) {
-    double rate = learning_rate(self->recipe, turn);
+    uint64_t steps = (uint64_t)turn->privacy->turn.steps;
     fl_samples shard = fl_shards_train(self->shards, turn->trainer);
     FL_TRY(fl_private_steps_begin(worker->private_steps, error));
-    for (uint64_t step = 0; step < (uint64_t)turn->privacy->turn.steps && !atomic_load(turn->cancelled);
-         step++)
-        FL_TRY(fl_private_steps_take(worker->private_steps, turn->privacy, shard, rate, error));
+    for (uint64_t step = 0; step < steps && !atomic_load(turn->cancelled); step++)
+        FL_TRY(fl_private_steps_take(worker->private_steps, turn->privacy, shard,
+                                     learning_rate(self->recipe, turn, step, steps), error));
     return FL_OK;
 }
 
@@ -175,6 +180,9 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
                                        .beta2 = recipe->local.beta2,
                                        .epsilon = recipe->local.epsilon,
                                        .clip = recipe->local.clip,
+                                       .clip_value = recipe->local.clip_value,
+                                       .rho = recipe->local.rho,
+                                       .accumulator = recipe->local.accumulator,
                                        .rate_multipliers = self->rate_multipliers};
     fl_network_settings network = {
         .threads = settings->threads > 0 ? settings->threads : (int)recipe->local.threads,
