@@ -9,7 +9,8 @@ enum { FL_YAML_MAX_BYTES = 1 << 20, FL_YAML_MAX_DEPTH = 32, FL_YAML_MAX_NODES = 
 
 /* Parses one document in UTF-8 or UTF-16; an empty one is null. Unquoted scalars become null, booleans (yes,
  * no, on and off too), integers or numbers (1e-3 too) where they look like them. If `lines` is an object, it
- * receives the line number of each dotted key. Messages start with "<name>:<line>". */
+ * receives the line number of each dotted key, and of a list's first items as "key.0" and so on. Messages
+ * start with "<name>:<line>". */
 fl_status fl_yaml_parse(const char *text, size_t size, const char *name, json_t **document, json_t *lines,
                         fl_error *error);
 fl_status fl_yaml_read(const char *path, json_t **document, json_t *lines, fl_error *error);

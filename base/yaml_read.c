@@ -135,16 +135,26 @@ static fl_status read_pair(reader *in, const char *path, int depth, json_t *mapp
     return json_object_set_new(mapping, key, value) == 0 ? FL_OK : FL_NO_MEMORY(in->error);
 }
 
+static fl_status read_item(reader *in, const char *path, int depth, json_t *list) {
+    enum { NUMBERED_ITEMS = 4096 };
+    const size_t index = json_array_size(list);
+    char dotted[256];
+    if (path && in->lines && index < NUMBERED_ITEMS &&
+        fl_format(dotted, sizeof dotted, "%s.%zu", path, index) &&
+        json_object_set_new(in->lines, dotted, json_integer((json_int_t)in->event.start_mark.line + 1)) != 0)
+        return FL_NO_MEMORY(in->error);
+    json_t *item = NULL;
+    FL_TRY(read_node(in, NULL, depth + 1, &item));
+    return json_array_append_new(list, item) == 0 ? FL_OK : FL_NO_MEMORY(in->error);
+}
+
 static fl_status read_items(reader *in, const char *path, int depth, json_t *collection) {
     for (;;) {
         FL_TRY(advance(in));
         if (in->event.type == YAML_MAPPING_END_EVENT || in->event.type == YAML_SEQUENCE_END_EVENT)
             break;
-        json_t *item = NULL;
         FL_TRY(json_is_object(collection) ? read_pair(in, path, depth, collection)
-                                          : read_node(in, NULL, depth + 1, &item));
-        if (item && json_array_append_new(collection, item) != 0)
-            return FL_NO_MEMORY(in->error);
+                                          : read_item(in, path, depth, collection));
     }
     json_t *merged = json_object_get(collection, "<<");
     if (json_is_object(merged)) {

@@ -53,9 +53,13 @@ static bool emit_value(yaml_emitter_t *emitter, json_t *value) {
         return ok && yaml_mapping_end_event_initialize(&event) && yaml_emitter_emit(emitter, &event);
     }
     case JSON_ARRAY: {
-        bool ok = yaml_sequence_start_event_initialize(&event, NULL, NULL, 1, YAML_FLOW_SEQUENCE_STYLE) &&
-                  yaml_emitter_emit(emitter, &event);
         size_t index = 0;
+        yaml_sequence_style_t style = YAML_FLOW_SEQUENCE_STYLE;
+        json_array_foreach(value, index, item) {
+            style = json_is_object(item) ? YAML_BLOCK_SEQUENCE_STYLE : style;
+        }
+        bool ok = yaml_sequence_start_event_initialize(&event, NULL, NULL, 1, style) &&
+                  yaml_emitter_emit(emitter, &event);
         json_array_foreach(value, index, item) {
             ok = ok && emit_value(emitter, item);
         }

@@ -14,18 +14,21 @@ typedef struct {
     bool test_metrics;
 } fl_recipe_dp;
 
+#define FL_DESCRIBED_MODEL "custom"
+
 /* A view of `values`, which owns every string and tree. A null is NULL or 0, unless a comment says otherwise.
  */
 typedef struct {
     json_t *values;  /* dotted key -> value, for every key */
-    json_t *origins; /* dotted key -> "file:line" or "--set", for those that were given */
+    json_t *origins; /* dotted key -> "file:line" or "--set", for those that were given; and
+                        "model.layers.0"... */
     int64_t version;
     const char *name;
     int64_t seed, rounds;
     const char *job_dir;
     struct {
-        const char *name;
-        json_t *options;
+        const char *name; /* FL_DESCRIBED_MODEL where there are layers, though the key is then null */
+        json_t *layers, *options;
         const char *weights;
         json_t *private, *frozen; /* sorted lists of patterns */
     } model;
@@ -107,6 +110,9 @@ void fl_recipe_free(fl_recipe *recipe);
 
 /* Puts the place where `key` was given before the message, and returns FL_INVALID. */
 fl_status fl_recipe_blame(const fl_recipe *recipe, const char *key, fl_error *error);
+
+/* The same for an entry of model.layers, or for the whole list if it has no such entry. */
+fl_status fl_recipe_blame_layer(const fl_recipe *recipe, size_t index, fl_error *error);
 
 /* The nested document, which reads back as the same recipe. NULL if out of memory. */
 json_t *fl_recipe_document(const fl_recipe *recipe);

@@ -54,17 +54,44 @@ static fl_status reject_unknown(const char *name, fl_error *error) {
     return FL_REJECT(error, "unknown key %s; fl_jobgen --keys lists them all", name);
 }
 
-/* local.epochs and local.steps exclude each other. The later one wins, unless both are in the file. */
+/* Some keys exclude each other. The later one wins, unless both are in the file. */
 static fl_status clear_rival(const source *from, const fl_key *key, fl_error *error) {
-    const char *rival = strcmp(key->name, "local.steps") == 0    ? "local.epochs"
-                        : strcmp(key->name, "local.epochs") == 0 ? "local.steps"
-                                                                 : NULL;
+    static const char *const pairs[][2] = {{"local.epochs", "local.steps"}, {"model.name", "model.layers"}};
     fl_recipe *recipe = from->recipe;
-    if (!rival)
-        return FL_OK;
-    if (from->file && json_object_get(recipe->origins, rival))
-        return FL_REJECT(error, "give local.epochs or local.steps, not both");
-    return json_object_set_new(recipe->values, rival, json_null()) == 0 ? FL_OK : FL_NO_MEMORY(error);
+    for (size_t i = 0; i < 2 * FL_COUNT(pairs); i++) {
+        const char *const *pair = pairs[i / 2], *rival = pair[1 - i % 2];
+        if (strcmp(key->name, pair[i % 2]) != 0)
+            continue;
+        if (from->file && json_object_get(recipe->origins, rival))
+            return FL_REJECT(error, "give %s or %s, not both", pair[0], pair[1]);
+        if (json_object_set_new(recipe->values, rival, json_null()) != 0)
+            return FL_NO_MEMORY(error);
+    }
+    return FL_OK;
+}
+
+typedef struct {
+    char text[48];
+} layer_key;
+
+static layer_key key_of_layer(size_t index) {
+    layer_key key;
+    fl_format(key.text, sizeof key.text, "model.layers.%zu", index);
+    return key;
+}
+
+/* Keeps each layer's line, and forgets those of the list that it replaces. */
+static fl_status place_layers(const source *from, fl_error *error) {
+    json_t *origins = from->recipe->origins;
+    size_t index = 0;
+    while (json_object_del(origins, key_of_layer(index).text) == 0)
+        index++;
+    for (index = 0; json_object_get(from->lines, key_of_layer(index).text); index++) {
+        const layer_key key = key_of_layer(index);
+        if (json_object_set_new(origins, key.text, fl_json_text(origin_of(from, key.text).text)) != 0)
+            return FL_NO_MEMORY(error);
+    }
+    return FL_OK;
 }
 
 static fl_status assign_key(const source *from, const fl_key *key, json_t *given, const char *origin,
@@ -81,7 +108,7 @@ static fl_status assign_key(const source *from, const fl_key *key, json_t *given
     if (json_object_set_new(recipe->values, key->name, value) != 0 ||
         json_object_set_new(recipe->origins, key->name, fl_json_text(origin)) != 0)
         return FL_NO_MEMORY(error);
-    return FL_OK;
+    return strcmp(key->name, "model.layers") == 0 ? place_layers(from, error) : FL_OK;
 }
 
 /* Sets one entry of a mapping such as model.options. */
@@ -237,6 +264,12 @@ fl_status fl_recipe_blame(const fl_recipe *recipe, const char *key, fl_error *er
     json_t *origin = json_object_get(recipe->origins, key);
     fl_error_prefix(error, "%s", json_string_value(origin ? origin : json_object_get(recipe->origins, "")));
     return FL_INVALID;
+}
+
+fl_status fl_recipe_blame_layer(const fl_recipe *recipe, size_t index, fl_error *error) {
+    const layer_key key = key_of_layer(index);
+    return fl_recipe_blame(recipe, json_object_get(recipe->origins, key.text) ? key.text : "model.layers",
+                           error);
 }
 
 void fl_recipe_free(fl_recipe *recipe) {

@@ -111,8 +111,18 @@ static fl_status sort_patterns(fl_recipe *recipe, const char *key, fl_error *err
 }
 
 static fl_status resolve_model(fl_recipe *recipe, fl_error *error) {
+    if (recipe->model.layers) {
+        recipe->model.name = FL_DESCRIBED_MODEL;
+        if (fl_recipe_is_overridden(recipe, "model.layers") &&
+            !fl_recipe_is_overridden(recipe, "model.options"))
+            FL_TRY(derive(recipe, "model.options", json_object(), error));
+        if (json_object_size(recipe->model.options) > 0)
+            return BLAME(recipe, "model.options", error,
+                         "model.options has no effect on model.layers; give each layer its own sizes");
+    }
     if (!recipe->model.name)
-        return BLAME(recipe, "model.name", error, "model.name is missing; name a model, such as mnist_cnn");
+        return BLAME(recipe, "model.name", error,
+                     "model.name is missing; name a model, such as mnist_cnn, or list model.layers");
     if (fl_recipe_is_external(recipe) && !recipe->model.weights)
         return BLAME(recipe, "model.name", error,
                      "an external model needs model.weights, a safetensors file that gives its tensors");

@@ -19,6 +19,12 @@ static fl_status check_options(const json_t *value, fl_error *error) {
     return FL_OK;
 }
 
+static fl_status check_layers(const json_t *value, fl_error *error) {
+    if (json_array_size(value) > 0)
+        return FL_OK;
+    return FL_REJECT(error, "must be a list of layers, such as [{type: linear, outputs: 64}, relu, linear]");
+}
+
 static fl_status check_multipliers(const json_t *value, fl_error *error) {
     const char *name = NULL;
     json_t *factor = NULL;
@@ -122,7 +128,8 @@ const fl_key fl_keys[] = {
     KEY(rounds, INTEGER, "10", "Rounds in all. Raise it to go on from where the job ended", RANGE(1, 1e9), .operational = true),
     KEY(job_dir, TEXT, "runs/{name}", "Where results and state go. Any `{dotted.key}` expands", .operational = true),
 
-    KEY(model.name, TEXT, "null", "A [built-in model](models.md), or [`external`](tensors.md#external-models). Required"),
+    KEY(model.name, TEXT, "null", "A [built-in model](models.md), or [`external`](tensors.md#external-models). Required, unless the layers are described"),
+    KEY(model.layers, TREE, "null", "A [description](layers.md) of the network, in place of `model.name`", .check = check_layers),
     KEY(model.options, MAPPING, "{}", "The built-in model's sizes and switches", .check = check_options),
     KEY(model.weights, TEXT, "null", "A safetensors file to [start from](tensors.md#starting-weights), or its folder", .operational = true),
     KEY(model.private, TREE, "[]", "[Patterns](tensors.md#patterns) for tensors that each trainer keeps to itself, such as `[\"fc2.*\"]`", .check = check_patterns),

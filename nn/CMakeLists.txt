@@ -11,8 +11,9 @@ flurry_library(fl_nn
     detection/anchors.c detection/geometry.c detection/matching.c detection/planner.c detection/proposals.c
     detection/ranks.c detection/sampling.c detection/settings.c detection/suppression.c
     models/faster_rcnn.c models/faster_rcnn_resnet.c models/faster_rcnn_tiny.c
-    models/blocks.c models/gru4rec.c
-    models/lenet.c models/mnist_cnn.c models/mnist_mlp.c models/mnist_softmax.c
+    models/blocks.c models/classifiers.c models/gru4rec.c
+    description/description.c description/entry.c description/names.c description/reference.c
+    description/settings.c description/steps.c description/table.c description/weighted.c description/weightless.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c
     cpu/activation.c cpu/buffers.c cpu/plan.c cpu/scores.c cpu/support.c cpu/team.c cpu/view.c
     cpu/vector/convolution/reference.c

@@ -12,6 +12,8 @@ static const fl_model_type *const model_types[] = {
     &fl_lenet_model,
     &fl_mnist_mlp_model,
     &fl_mnist_softmax_model,
+    &fl_linear_model,
+    &fl_mlp_model,
     &fl_gru4rec_model,
     &fl_faster_rcnn_tiny_model,
     &fl_faster_rcnn_r18_fpn_model,
@@ -76,20 +78,20 @@ static fl_status read_options(const fl_model_type *type, const fl_model_spec *sp
     return FL_OK;
 }
 
-static fl_status build(const fl_model_type *type, const fl_model_spec *spec, fl_graph **graph,
-                       fl_error *error) {
+static fl_status build(const fl_model_type *type, const fl_model_spec *spec, const fl_description_data *given,
+                       fl_graph **graph, fl_error *error) {
     fl_model_value values[FL_MAX_MODEL_OPTIONS] = {{0}};
     FL_TRY(read_options(type, spec, values, error));
     if (spec->classes < 1)
         return FL_REJECT(error, "it needs at least one class");
-    if (type->sample_kind == FL_SAMPLE_SESSION) {
-        FL_TRY(fl_graph_new_for_sessions(graph, error));
-    } else if (type->sample_kind == FL_SAMPLE_SCENE) {
-        const fl_detector_settings detector = type->detector(values);
-        FL_TRY(fl_graph_new_for_scenes(&detector, graph, error));
-    } else {
-        FL_TRY(fl_graph_new((fl_shape){spec->channels, spec->height, spec->width}, graph, error));
+    if (type->describe) {
+        const fl_description_data data = {.kind = type->sample_kind,
+                                          .shape = {spec->channels, spec->height, spec->width},
+                                          .classes = spec->classes};
+        return type->describe(values, given ? given : &data, graph, error);
     }
+    const fl_detector_settings detector = type->detector(values);
+    FL_TRY(fl_graph_new_for_scenes(&detector, graph, error));
     return type->build(*graph, values, spec->classes, error);
 }
 
@@ -109,10 +111,15 @@ const fl_model_option *fl_model_scratch_options(const char *name, size_t *count)
 }
 
 fl_status fl_model_build(const fl_model_spec *spec, fl_graph **graph, fl_error *error) {
+    return fl_model_build_for(spec, NULL, graph, error);
+}
+
+fl_status fl_model_build_for(const fl_model_spec *spec, const fl_description_data *data, fl_graph **graph,
+                             fl_error *error) {
     *graph = NULL;
     const fl_model_type *type;
     FL_TRY(find_model(spec->name, &type, error));
-    const fl_status status = build(type, spec, graph, error);
+    const fl_status status = build(type, spec, data, graph, error);
     if (status != FL_OK) {
         fl_error_prefix(error, "model %s", spec->name);
         fl_graph_free(*graph);

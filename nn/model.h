@@ -6,6 +6,7 @@
 #include "base/layout.h"
 
 typedef struct fl_graph fl_graph;
+typedef struct fl_description_data fl_description_data;
 
 typedef struct {
     const char *name;
@@ -30,6 +31,10 @@ const fl_model_option *fl_model_scratch_options(const char *name, size_t *count)
 
 /* Refuses an unknown model or option, suggesting the nearest, and an input too small for the model. */
 fl_status fl_model_build(const fl_model_spec *spec, fl_graph **graph, fl_error *error);
+
+/* The same, where `data` says more than a spec can, as it must of a table. */
+fl_status fl_model_build_for(const fl_model_spec *spec, const fl_description_data *data, fl_graph **graph,
+                             fl_error *error);
 void fl_graph_free(fl_graph *graph);
 
 /* The tensors, with PyTorch's names and layouts. */

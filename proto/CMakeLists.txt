@@ -16,3 +16,4 @@ endfunction()
 
 schema_library(fl_proto wire)
 schema_library(fl_proto_events events)
+schema_library(fl_proto_onnx onnx)

@@ -2,7 +2,7 @@
 #ifndef FL_NN_MODELS_MODELS_H
 #define FL_NN_MODELS_MODELS_H
 
-#include "nn/graph.h"
+#include "nn/description/description.h"
 
 enum { FL_MAX_MODEL_OPTIONS = 24 };
 
@@ -31,17 +31,22 @@ typedef struct {
     const fl_model_option *scratch_options;         /* see fl_model_scratch_options */
     size_t scratch_option_count;
 
-    /* For scenes. */
-    fl_detector_settings (*detector)(const fl_model_value *values);
+    /* Each has a value for each option. A model is described, unless it is a detector. */
+    fl_status (*describe)(const fl_model_value *values, const fl_description_data *data, fl_graph **graph,
+                          fl_error *error);
 
-    /* Adds the layers to a graph that holds only its input. There is a value for each option. */
+    /* A detector gives its settings, and adds its layers to a graph that holds only its input. */
+    fl_detector_settings (*detector)(const fl_model_value *values);
     fl_status (*build)(fl_graph *graph, const fl_model_value *values, int64_t classes, fl_error *error);
 } fl_model_type;
 
 extern const fl_model_type fl_mnist_cnn_model, fl_lenet_model, fl_mnist_mlp_model, fl_mnist_softmax_model;
-extern const fl_model_type fl_gru4rec_model;
+extern const fl_model_type fl_linear_model, fl_mlp_model, fl_gru4rec_model;
 extern const fl_model_type fl_faster_rcnn_tiny_model, fl_faster_rcnn_r18_fpn_model,
     fl_faster_rcnn_r50_fpn_model;
+
+fl_status fl_model_describe(const fl_value *layers, size_t count, const fl_description_data *data,
+                            fl_graph **graph, fl_error *error);
 
 static inline size_t fl_model_last(const fl_graph *graph) {
     return graph->count - 1;
@@ -53,13 +58,6 @@ fl_status fl_model_add(fl_graph *graph, fl_layer layer, const size_t *inputs, si
 
 /* Appends a ReLU, named after the last layer. */
 fl_status fl_model_add_relu(fl_graph *graph, fl_error *error);
-
-/* Appends a convolution of stride 1, a ReLU, and a max-pool unless `pool` is 1. */
-fl_status fl_model_add_convolution(fl_graph *graph, const char *name, int64_t channels, int64_t kernel,
-                                   int64_t padding, int64_t pool, fl_error *error);
-
-/* Appends nothing if the fraction is 0. */
-fl_status fl_model_add_dropout(fl_graph *graph, double fraction, fl_error *error);
 
 /* Appends a linear layer; a hidden one is followed by a ReLU. */
 fl_status fl_model_add_linear(fl_graph *graph, const char *name, int64_t features, fl_error *error);

@@ -4,7 +4,7 @@
 #include "datasets/class_names.h"
 #include "datasets/schema.h"
 #include "job/recipe_keys.h"
-#include "nn/model.h"
+#include "tools/fl_jobgen/model_kind.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -253,8 +253,7 @@ static fl_status check_keys(const fl_recipe *recipe, fl_sample_kind kind, fl_err
 fl_status fl_job_plan_data(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error) {
     *shape = (fl_data_shape){0};
     fl_sample_kind kind = FL_SAMPLE_IMAGE;
-    if (fl_model_sample_kind(job->recipe.model.name, &kind, error) != FL_OK)
-        return fl_recipe_blame(&job->recipe, "model.name", error);
+    FL_TRY(fl_recipe_model_kind(&job->recipe, NULL, &kind, error));
     FL_TRY(check_keys(&job->recipe, kind, error));
     return kinds[kind].plan(job, simulated, shape, error);
 }

@@ -70,7 +70,8 @@ static fl_status make_card(fl_job *job, const fl_data_shape *shape, fl_error *er
     fl_status status =
         fl_card_make(job->recipe.model.name, job->recipe.model.options, shape, labels, &job->card, error);
     json_decref(labels);
-    return status;
+    FL_TRY(status);
+    return job->recipe.model.layers ? fl_card_set_layers(job->card, job->recipe.model.layers, error) : FL_OK;
 }
 
 static fl_status check_multipliers(const fl_job *job, fl_error *error) {
@@ -84,12 +85,15 @@ static fl_status check_multipliers(const fl_job *job, fl_error *error) {
 /* The graph is built from the card, as a trainer will build it. */
 static fl_status build_model(fl_job *job, const fl_data_shape *shape, fl_graph **graph, fl_error *error) {
     fl_data_shape as_read = {0};
+    size_t blamed = SIZE_MAX;
     fl_status status = make_card(job, shape, error);
     if (status == FL_OK)
-        status = fl_card_build(job->card, graph, &as_read, error);
+        status = fl_card_build_blaming(job->card, graph, &as_read, &blamed, error);
     fl_data_shape_free(&as_read);
     if (status != FL_INVALID)
         return status;
+    if (job->recipe.model.layers)
+        return fl_recipe_blame_layer(&job->recipe, blamed, error);
     return fl_recipe_blame(&job->recipe, strstr(error->message, "option") ? "model.options" : "model.name",
                            error);
 }

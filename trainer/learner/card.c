@@ -1,8 +1,11 @@
 #include "trainer/learner/card.h"
 
+#include "trainer/learner/layers.h"
 #include "trainer/learner/task.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { MAX_OPTIONS = 64 };
 
@@ -37,9 +40,24 @@ fl_status fl_card_make(const char *name, const json_t *options, const fl_data_sh
     return FL_OK;
 }
 
+/* Numbers get the ten digits of our JSON files, so that a card in memory builds what a stored one does. */
+fl_status fl_card_set_layers(json_t *card, const json_t *layers, fl_error *error) {
+    char *text = json_dumps(layers, JSON_COMPACT | JSON_REAL_PRECISION(10));
+    json_t *rounded = text ? json_loads(text, 0, NULL) : NULL;
+    free(text);
+    return json_object_set_new(card, "layers", rounded) == 0 ? FL_OK : FL_NO_MEMORY(error);
+}
+
+/* Layers can be fed anything, so their card's `input` decides. */
+static fl_sample_kind kind_of_input(const json_t *card) {
+    const char *input = json_string_value(json_object_get(card, "input"));
+    return !input ? FL_SAMPLE_IMAGE : FL_SAMPLE_SESSION;
+}
+
 static fl_status read_shape(const json_t *card, const char *name, fl_data_shape *shape, fl_error *error) {
-    fl_sample_kind kind = FL_SAMPLE_IMAGE;
-    FL_TRY(fl_model_sample_kind(name, &kind, error));
+    fl_sample_kind kind = kind_of_input(card);
+    if (!json_object_get(card, "layers"))
+        FL_TRY(fl_model_sample_kind(name, &kind, error));
     const json_t *labels = json_object_get(card, "labels");
     bool valid = json_is_array(labels);
     for (size_t i = 0; valid && i < json_array_size(labels); i++)
@@ -65,15 +83,32 @@ static fl_status read_options(json_t *object, fl_model_option options[MAX_OPTION
     return FL_OK;
 }
 
+static fl_description_data data_of(const fl_data_shape *shape) {
+    return (fl_description_data){.kind = shape->kind,
+                                 .shape = {shape->channels, shape->height, shape->width},
+                                 .classes = shape->classes};
+}
+
 fl_status fl_card_build(const json_t *card, fl_graph **graph, fl_data_shape *shape, fl_error *error) {
+    size_t blamed = 0;
+    return fl_card_build_blaming(card, graph, shape, &blamed, error);
+}
+
+fl_status fl_card_build_blaming(const json_t *card, fl_graph **graph, fl_data_shape *shape, size_t *blamed,
+                                fl_error *error) {
+    *blamed = SIZE_MAX;
     *graph = NULL;
     *shape = (fl_data_shape){0};
     const char *name = json_string_value(json_object_get(card, "name"));
     if (!name)
         return FL_REJECT(error, "the model card has no name");
     FL_TRY(read_shape(card, name, shape, error));
+    const fl_description_data data = data_of(shape);
+    const json_t *layers = json_object_get(card, "layers");
+    if (layers)
+        return fl_layers_build(layers, &data, graph, blamed, error);
     fl_model_option options[MAX_OPTIONS];
     fl_model_spec spec = {name, shape->channels, shape->height, shape->width, shape->classes, options, 0};
     FL_TRY(read_options(json_object_get(card, "options"), options, &spec.option_count, error));
-    return fl_model_build(&spec, graph, error);
+    return fl_model_build_for(&spec, &data, graph, error);
 }

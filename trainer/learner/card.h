@@ -7,7 +7,8 @@
  *    "labels": ["214507331", "214507365", ...]}
  *   {"name": "faster_rcnn_tiny", "options": {}, "input": "pictures",
  *    "preprocessing": {"divide_by": 255, "mean": [...], "std": [...]}, "labels": ["Platelets", "RBC", "WBC"]}
- */
+ *
+ * A described model's card also has `layers`, as its recipe gave them. */
 #ifndef FL_TRAINER_LEARNER_CARD_H
 #define FL_TRAINER_LEARNER_CARD_H
 
@@ -20,8 +21,14 @@
 fl_status fl_card_make(const char *name, const json_t *options, const fl_data_shape *shape,
                        const json_t *labels, json_t **card, fl_error *error);
 
+fl_status fl_card_set_layers(json_t *card, const json_t *layers, fl_error *error);
+
 /* Checks a card, which may come from any file, and builds its graph. The caller frees the shape whatever the
  * result. */
 fl_status fl_card_build(const json_t *card, fl_graph **graph, fl_data_shape *shape, fl_error *error);
+
+/* The same, and `blamed` receives the index of the entry of `layers` that a refusal is about, or SIZE_MAX. */
+fl_status fl_card_build_blaming(const json_t *card, fl_graph **graph, fl_data_shape *shape, size_t *blamed,
+                                fl_error *error);
 
 #endif

@@ -74,6 +74,16 @@ static int64_t draw(fl_random *random, int64_t least, int64_t most) {
     return least + (int64_t)fl_random_below(random, (uint64_t)(most - least + 1));
 }
 
+static void add_block(fl_graph *graph, const char *name, int64_t filters, fl_window window, int64_t pool) {
+    const fl_layer convolution = {.kind = FL_LAYER_CONVOLUTION, .outputs = filters, .window = window};
+    const fl_layer max_pool = {.kind = FL_LAYER_MAX_POOL, .window = {pool, pool, 0}};
+    assert_ok(fl_graph_append(graph, name, convolution, &test_error));
+    assert_ok(fl_model_add_relu(graph, &test_error));
+    if (pool > 1)
+        assert_ok(
+            fl_model_add(graph, max_pool, &(size_t){fl_model_last(graph)}, 1, &test_error, "%s.pool", name));
+}
+
 static fl_graph *random_graph(fl_random *random) {
     fl_shape shape = {.channels = draw(random, 1, 10)};
     shape.height = draw(random, 7, 16);
@@ -85,8 +95,7 @@ static fl_graph *random_graph(fl_random *random) {
         const int64_t kernel = draw(random, 0, 1) ? 5 : draw(random, 1, 4), filters = draw(random, 1, 36);
         const int64_t padding = draw(random, i * (kernel / 2), kernel - 1), pool = draw(random, 0, 4) ? 2 : 1;
         if (FL_MIN(fl_graph_output(graph)->shape.height, fl_graph_output(graph)->shape.width) > 1)
-            assert_ok(fl_model_add_convolution(graph, i ? "second" : "first", filters, kernel, padding, pool,
-                                               &test_error));
+            add_block(graph, i ? "second" : "first", filters, (fl_window){kernel, 1, padding}, pool);
     }
     assert_ok(fl_model_add_hidden(graph, "hidden", draw(random, 1, 90), &test_error));
     assert_ok(fl_model_add_linear(graph, "last", draw(random, 2, 20), &test_error));
