@@ -208,3 +208,15 @@ def test_any_finite_values_give_a_chart(browser, tmp_path_factory, values):
         labels = browser.texts("#curves .card:first-child text[text-anchor=end]")
         assert 2 <= len(set(labels)) == len(labels) <= 8
         assert_clean(browser, url, "values")
+
+
+@pytest.mark.parametrize("level", ["sample", "trainer"])
+def test_a_private_job_shows_what_it_has_spent(browser, tmp_path, digits, level):
+    settings = {"data.path": str(digits), "rounds": 4, "privacy.dp": {"level": level, "epsilon": 3}}
+    run("fl_sim", "mnist_softmax", *assignments(settings), "--job-dir", tmp_path / "job")
+    url = open_report(browser, tmp_path / "job")
+    spent = f"{read_metrics(tmp_path / 'job')[-1]['epsilon']:.3f}"
+    assert spent in browser.text("#tiles") and "of 3, at delta 1e-5" in browser.text("#tiles")
+    assert browser.texts("#curves h3") == ["epsilon spent"] and spent in browser.text("#trainers")
+    assert ("Updates" in browser.text("main")) == (level == "sample")
+    assert_clean(browser, url, f"private-{level}")

@@ -1,0 +1,84 @@
+"""The accountant against Google's dp-accounting: never below its tight figure, and near its Rényi one."""
+
+import itertools
+import os
+import subprocess
+from pathlib import Path
+
+import dp_accounting
+import mpmath
+import pytest
+from dp_accounting.pld import PLDAccountant
+from dp_accounting.rdp import RdpAccountant
+
+BUILD = Path(os.environ.get("FL_BUILD") or Path(__file__).resolve().parents[2] / "build").resolve()
+
+RATES = [1e-4, 1e-3, 256 / 60000, 0.02, 0.1, 0.5, 1]
+NOISES = [0.5, 0.8, 1.1, 2, 5, 20]
+STEPS = [1, 10, 300, 10_000]
+
+
+def ask(rows):
+    text = "".join(" ".join(map(repr, row)) + "\n" for row in rows)
+    output = subprocess.check_output([BUILD / "tests/reference/accountant_driver"], input=text, text=True)
+    return [float(word) for word in output.split()]
+
+
+def reference(accountant, delta, *spent):
+    for rate, noise, steps in spent:
+        gaussian = dp_accounting.GaussianDpEvent(noise)
+        accountant.compose(dp_accounting.PoissonSampledDpEvent(rate, gaussian) if rate < 1 else gaussian, steps)
+    return accountant.get_epsilon(delta)
+
+
+def assert_between_the_references(grid, delta):
+    for case, ours in zip(grid, ask([(delta, 0, *case) for case in grid]), strict=True):
+        assert ours <= 1.02 * reference(RdpAccountant(), delta, case), case
+        if ours < 100:  # the tight accountant's memory follows epsilon
+            assert ours >= reference(PLDAccountant(), delta, case), case
+
+
+def test_epsilon_lies_between_the_references():
+    assert_between_the_references(list(itertools.product(RATES, NOISES, STEPS))[::7], 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delta", [1e-3, 1e-5, 1e-8])
+def test_epsilon_lies_between_the_references_on_the_whole_grid(delta):
+    assert_between_the_references(list(itertools.product(RATES, NOISES, STEPS)), delta)
+
+
+@pytest.mark.parametrize("case", [(0.01, 1.1, 1000), (0.3, 0.4, 50), (1e-5, 0.7, 10**8), (0.2, 0.03, 3)])
+def test_epsilon_is_the_least_bound_over_all_orders(case):
+    """The same formula, integrated to 25 digits."""
+    rate, noise, steps = map(mpmath.mpf, case)
+
+    def bound(order):
+        def integrand(z):
+            return mpmath.npdf(z, 0, noise) * (1 + rate * mpmath.expm1((z - 0.5) / noise**2)) ** order
+
+        moment = mpmath.quad(integrand, [-14 * noise, 0, 0.5, order, order + 14 * noise])
+        return (steps * mpmath.log(moment) - mpmath.log(1e-5 * order)) / (order - 1) + mpmath.log(1 - 1 / order)
+
+    with mpmath.workdps(25):
+        low, high = mpmath.mpf(1.01), mpmath.mpf(16)
+        for _ in range(16):
+            middle = mpmath.sqrt((low - 1) * (high - 1)) + 1
+            low, high = (low, middle) if bound(middle) < bound(middle + 1e-9) else (middle, high)
+        least = float(bound(low))
+    [ours] = ask([(1e-5, 0, *case)])
+    assert ours == pytest.approx(least, rel=1e-4)
+
+
+def test_different_settings_compose():
+    spent = (0.01, 1.0, 500), (0.05, 2.5, 200)
+    [ours] = ask([(1e-5, 0, *spent[0], *spent[1])])
+    assert reference(PLDAccountant(), 1e-5, *spent) <= ours <= reference(RdpAccountant(), 1e-5, *spent) * 1.0001
+
+
+def test_derived_noise_meets_the_budget_and_wastes_little():
+    cases = list(itertools.product([0.1, 3, 50], [0.004, 0.1, 1], [1, 2000]))
+    noises = ask([(1e-5, epsilon, rate, 0, steps) for epsilon, rate, steps in cases])
+    spent = ask([(1e-5, 0, rate, noise, steps) for (_, rate, steps), noise in zip(cases, noises, strict=True)])
+    for (epsilon, _, _), ours in zip(cases, spent, strict=True):
+        assert 0.995 * epsilon < ours <= epsilon
