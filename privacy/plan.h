@@ -2,7 +2,7 @@
 #ifndef FL_PRIVACY_PLAN_H
 #define FL_PRIVACY_PLAN_H
 
-#include "job/recipe.h"
+#include "job/job.h"
 #include "privacy/accountant.h"
 
 typedef struct {
@@ -14,6 +14,9 @@ typedef struct {
 /* `samples` is the size of the trainer's shard, which only the sample level uses. */
 fl_status fl_privacy_plan_make(const fl_recipe *recipe, uint64_t samples, fl_privacy_plan *plan,
                                fl_error *error);
+
+/* Refuses a job under privacy.dp whose inputs are scaled by figures from the sites' data. */
+fl_status fl_privacy_check_scaling(const fl_job *job, fl_error *error);
 
 /* Whether cohorts are Poisson samples, whose secrecy the accounting rests on. */
 bool fl_privacy_samples_trainers(const fl_recipe *recipe);

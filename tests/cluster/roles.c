@@ -165,9 +165,9 @@ static void make_job(world *self) {
     fl_format(recipe, sizeof recipe,
               "{seed: %" PRIu64
               ", rounds: %d, model: pretend, data: {path: none}, federation: {trainers: %d, per_round: %d,"
-              " servers: %d, peer_timeout: %d, join_timeout: %d, give_up_after: 100000}}",
+              " servers: %d, peer_timeout: %d, join_timeout: %d, give_up_after: 100000}, privacy: {dp: %s}}",
               plan->seed, plan->rounds, plan->trainers, plan->per_round, plan->servers, plan->gentle ? 60 : 6,
-              plan->gentle ? 120 : 10);
+              plan->gentle ? 120 : 10, plan->dp ? plan->dp : "null");
     fl_job *job = &self->job;
     fl_error error;
     require(fl_recipe_parse(&job->recipe, recipe, strlen(recipe), "cluster.yaml", &error), &error);
@@ -215,6 +215,7 @@ void roles_start(node *self) {
                                           .incarnation = incarnation,
                                           .chunk_values = FL_BLOCK_VALUES,
                                           .journal = home->journal,
+.store = self->stores[0],
                                           .results = &home->results};
         require(fl_scheduler_new(&settings, &self->machine, &error), &error);
     } else if (self->peer.kind == FL_SERVER) {

@@ -33,6 +33,7 @@ typedef struct {
     bool pooled;     /* the job pools the scaling of one column */
     bool one_credit; /* the servers have room for one transfer at a time */
     bool gentle;     /* every fault is shorter than peer_timeout, so none may change the result */
+    const char *dp;  /* the recipe's privacy.dp, or NULL */
     double loss, duplication, delay, step_seconds, disk_seconds;
     fault faults[MAX_FAULTS];
     int fault_count;

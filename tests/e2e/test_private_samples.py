@@ -63,7 +63,7 @@ def test_steps_on_empty_batches_have_their_noise(tmp_path, digits):
 
 
 def test_a_long_session_is_one_sample(tmp_path):
-    log = write(tmp_path / "log/train.txt", lines_text([*make_sessions(39), list(range(50)) * 14]))
+    log = write(tmp_path / "log/train.txt", lines_text([*make_sessions(39), ["1", "2"] * 350]))
     settings = NOISE | {"federation.trainers": 1, "rounds": 1, "local.batch_size": 40, "data.layout": "lines"}
     said = simulate(tmp_path / "job", log, settings, recipe="gru4rec").stderr
     assert read_metrics(tmp_path / "job")[0]["samples"] == 40 and "vocabulary is public" in said
@@ -75,7 +75,8 @@ def test_a_turn_that_a_crash_undoes_stays_charged(make_job, victims):
     job = make_job(BUDGET, shards=(40, 40)).start_all_but("trainer1")
     with Rogue(job, 1, samples=40) as rogue:  # holds round 1 open
         rogue.listen(lambda message: message.trainer_order.task)
-        wait_until(lambda: ("flurry_trainer_epsilon", "0") in (figures := scrape(address_of(job))) and figures["flurry_trainer_epsilon", "0"] > 0, "trainer 0 to report")
+        address = address_of(job)
+        wait_until(lambda: scrape(address).get(("flurry_trainer_epsilon", "0")), "trainer 0 to report")
         assert steps_charged(job.dir, "trainer0") == 2
         job.kill(*victims)
     job.start(*victims, "trainer1").wait()
@@ -124,7 +125,7 @@ def test_more_rounds_and_a_fresh_start_add_to_what_was_spent(tmp_path, digits):
 
 def test_trainers_that_are_seldom_drawn_get_less_noise_and_keep_the_budget(tmp_path, digits):
     settings = BUDGET | {"rounds": 20, "federation.trainers": 10, "local.steps": 1}
-    simulate(tmp_path / "all", digits, settings | {"federation.trainers": 10})
+    simulate(tmp_path / "all", digits, settings)
     simulate(tmp_path / "few", digits, settings | {"federation.per_round": 2})
     lines = read_metrics(tmp_path / "few")
     assert len(lines) == 20 and epsilons(lines) == sorted(epsilons(lines)) and lines[-1]["epsilon"] <= 3

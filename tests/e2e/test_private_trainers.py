@@ -150,15 +150,13 @@ def test_no_round_is_released_unless_its_charge_is_written(make_job):
 
 
 def test_no_budget_goes_on_rounds_that_nobody_could_join(make_job):
-    job = make_job({"rounds": 10**6, "privacy.dp": QUIET, "federation.per_round": 1}, shards=(40, 40))
+    settings = {"rounds": 10**6, "privacy.dp": QUIET, "federation.per_round": 1, "federation.peer_timeout": 2}
+    job = make_job(settings, shards=(40, 40))
     job.start().await_round(2)
-    for role in job.trainers:
-        job.processes[role].terminate()
+    job.kill(*job.trainers)
     job.await_log("scheduler", "waiting for trainers 0, 1")
     charged = steps_charged(job.dir, "scheduler")
     wait_until(lambda: len(job.metrics()) == charged, "the last round to be committed")
-    for role in job.trainers:
-        job.processes.pop(role).wait()
     job.start(*job.trainers).await_round(charged + 1)
 
 

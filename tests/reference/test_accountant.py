@@ -6,10 +6,12 @@ import subprocess
 from pathlib import Path
 
 import dp_accounting
-import mpmath
+import numpy as np
 import pytest
 from dp_accounting.pld import PLDAccountant
 from dp_accounting.rdp import RdpAccountant
+from scipy.integrate import quad
+from scipy.optimize import minimize_scalar
 
 BUILD = Path(os.environ.get("FL_BUILD") or Path(__file__).resolve().parents[2] / "build").resolve()
 
@@ -31,43 +33,38 @@ def reference(accountant, delta, *spent):
     return accountant.get_epsilon(delta)
 
 
-def assert_between_the_references(grid, delta):
+def assert_between_the_references(grid, delta, most):
     for case, ours in zip(grid, ask([(delta, 0, *case) for case in grid]), strict=True):
         assert ours <= 1.02 * reference(RdpAccountant(), delta, case), case
-        if ours < 100:  # the tight accountant's memory follows epsilon
+        if ours < most:  # the tight accountant's cost follows epsilon
             assert ours >= reference(PLDAccountant(), delta, case), case
 
 
 def test_epsilon_lies_between_the_references():
-    assert_between_the_references(list(itertools.product(RATES, NOISES, STEPS))[::7], 1e-5)
+    assert_between_the_references(list(itertools.product(RATES, NOISES, STEPS))[::7], 1e-5, 10)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("delta", [1e-3, 1e-5, 1e-8])
 def test_epsilon_lies_between_the_references_on_the_whole_grid(delta):
-    assert_between_the_references(list(itertools.product(RATES, NOISES, STEPS)), delta)
+    assert_between_the_references(list(itertools.product(RATES, NOISES, STEPS)), delta, 100)
 
 
-@pytest.mark.parametrize("case", [(0.01, 1.1, 1000), (0.3, 0.4, 50), (1e-5, 0.7, 10**8), (0.2, 0.03, 3)])
+@pytest.mark.parametrize("case", [(0.01, 1.1, 1000), (0.3, 0.4, 50), (1e-3, 0.7, 10**6), (0.9, 3, 2)])
 def test_epsilon_is_the_least_bound_over_all_orders(case):
-    """The same formula, integrated to 25 digits."""
-    rate, noise, steps = map(mpmath.mpf, case)
+    """The same formula, by SciPy's adaptive integration and search."""
+    rate, noise, steps = case
 
     def bound(order):
         def integrand(z):
-            return mpmath.npdf(z, 0, noise) * (1 + rate * mpmath.expm1((z - 0.5) / noise**2)) ** order
+            ratio = np.logaddexp(np.log1p(-rate), np.log(rate) + (z - 0.5) / noise**2)
+            return np.exp(order * ratio - z * z / (2 * noise**2)) / (noise * np.sqrt(2 * np.pi))
 
-        moment = mpmath.quad(integrand, [-14 * noise, 0, 0.5, order, order + 14 * noise])
-        return (steps * mpmath.log(moment) - mpmath.log(1e-5 * order)) / (order - 1) + mpmath.log(1 - 1 / order)
+        moment, _ = quad(integrand, -14 * noise, order + 14 * noise, points=[0, order], epsabs=1e-13, epsrel=1e-13)
+        return (steps * np.log(moment) - np.log(1e-5 * order)) / (order - 1) + np.log1p(-1 / order)
 
-    with mpmath.workdps(25):
-        low, high = mpmath.mpf(1.01), mpmath.mpf(16)
-        for _ in range(16):
-            middle = mpmath.sqrt((low - 1) * (high - 1)) + 1
-            low, high = (low, middle) if bound(middle) < bound(middle + 1e-9) else (middle, high)
-        least = float(bound(low))
     [ours] = ask([(1e-5, 0, *case)])
-    assert ours == pytest.approx(least, rel=1e-4)
+    assert ours == pytest.approx(minimize_scalar(bound, bounds=(1.01, 14)).fun, rel=1e-6)
 
 
 def test_different_settings_compose():

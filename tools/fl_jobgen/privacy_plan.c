@@ -15,6 +15,7 @@ fl_status fl_job_check_privacy(const fl_job *job, const fl_graph *graph, fl_erro
         fl_error_prefix(error, "privacy.dp.level sample cannot protect this model");
         return fl_recipe_blame(recipe, "privacy.dp.level", error);
     }
+    FL_TRY(fl_privacy_check_scaling(job, error));
     fl_privacy_plan plan;
     return fl_privacy_plan_make(recipe, 1, &plan, error);
 }

@@ -12,6 +12,7 @@ fl_status fl_guard_open(fl_guard *guard, const fl_client_settings *settings, fl_
     if (by_sample && !settings->learner->clips_examples)
         return FL_REJECT(error, "this job has privacy.dp.level sample, which only fl_trainer can keep to: we "
                                 "do not see your own code's gradients. Run fl_trainer, or use level trainer");
+    FL_TRY(fl_privacy_check_scaling(settings->job, error));
     if (!guard->keeps_ledger)
         return FL_OK;
     return fl_budget_open(&guard->budget, settings->job, settings->samples, settings->store,
