@@ -115,7 +115,9 @@ static fl_status load_splits(const fl_data_source *source, fl_dataset **train, f
     if ((*test)->size == 0 && source->test_fraction > 0)
         FL_TRY(hold_out(source, *train, test, error));
     if (type->prepare && !source->verbatim) {
-        if (!source->whole_sessions || format->kind != FL_SAMPLE_SESSION)
+        if (source->whole_sessions && format->kind == FL_SAMPLE_SESSION)
+            (*train)->counts.long_sessions = 0; /* none is taken in pieces */
+        else
             FL_TRY(type->prepare(*train, error));
         FL_TRY(type->prepare(*test, error));
     }

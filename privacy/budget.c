@@ -4,17 +4,19 @@
 #include <math.h>
 #include <string.h>
 
+#define MARK ".spent"
 #define MEND "What was spent is then unknown, so we refuse to go on; put the ledger back in the state folder"
 
 typedef struct {
     const char *name;
-    bool found;
+    bool found, marked; /* the second: by any job */
 } search;
 
 static fl_status compare_name(void *context, const char *name, fl_error *error) {
     (void)error;
     search *sought = context;
     sought->found |= strcmp(name, sought->name) == 0;
+    sought->marked |= fl_ends_with(name, MARK);
     return FL_OK;
 }
 
@@ -41,9 +43,9 @@ fl_status fl_budget_open(fl_budget *budget, const fl_job *job, uint64_t samples,
     *budget = (fl_budget){.store = store, .witness = witness};
     FL_TRY(fl_privacy_plan_make(&job->recipe, samples, &budget->plan, error));
     fl_hex_encode(budget->mark, job->id, sizeof job->id);
-    fl_append(budget->mark, sizeof budget->mark, ".spent");
-    search ledger = {FL_LEDGER_FILE, false};
-    search mark = {budget->mark, false};
+    fl_append(budget->mark, sizeof budget->mark, MARK);
+    search ledger = {.name = FL_LEDGER_FILE};
+    search mark = {.name = budget->mark};
     FL_TRY(store->each(store, compare_name, &ledger, error));
     if (witness)
         FL_TRY(witness->each(witness, compare_name, &mark, error));
@@ -52,6 +54,7 @@ fl_status fl_budget_open(fl_budget *budget, const fl_job *job, uint64_t samples,
                        "this role has spent privacy on this job, as %s in its folder shows, but its ledger "
                        "(" FL_LEDGER_FILE ") is missing. " MEND ", or name the old one with --state",
                        budget->mark);
+    budget->forgets = mark.marked && !ledger.found;
     if (ledger.found)
         FL_TRY(read_ledger(budget, error));
     budget->epsilon = fl_epsilon(budget->spent.entries, budget->spent.count, budget->plan.delta);

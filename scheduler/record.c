@@ -96,6 +96,8 @@ static void say_round(fl_scheduler *scheduler, double seconds) {
     if (!isnan(fl_spending_epsilon(scheduler)))
         fl_append(figures, sizeof figures, ", epsilon %.4g", fl_spending_epsilon(scheduler));
     if (fl_secrecy_holds(scheduler)) {
+        fl_show_progress(&scheduler->machine, (double)scheduler->round / (double)scheduler->recipe->rounds,
+                         "round %" PRId64 " of %" PRId64, scheduler->round, scheduler->recipe->rounds);
         fl_say(&scheduler->machine, "round %" PRId64 "/%" PRId64 ": %.2f s%s", scheduler->round,
                scheduler->recipe->rounds, seconds, figures);
         return;

@@ -112,6 +112,14 @@ def test_a_regenerated_job_refunds_nothing(make_job):
     assert len(job.metrics()) == 3 and job.model() == model and "budget is spent" in job.log("scheduler")
 
 
+def test_another_job_with_a_new_ledger_is_warned_of(make_job):
+    job = make_job(BUDGET, shards=(40,)).start().wait()
+    assert "warning" not in job.log("trainer0")
+    job.generate({"job_dir": "other", "privacy.dp.delta": 0.1})
+    job.start().wait()
+    assert "the two add up" in job.log("trainer0") and "delta is not below" in job.log("trainer0")
+
+
 def test_more_rounds_and_a_fresh_start_add_to_what_was_spent(tmp_path, digits):
     folder = tmp_path / "job"
     simulate(tmp_path / "whole", digits, NOISE | {"rounds": 4})

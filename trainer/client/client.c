@@ -436,6 +436,7 @@ fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine
         return status;
     }
     client->epsilon = client->guard.budget.epsilon;
+    fl_guard_announce(&client->guard, settings, &client->machine);
     if (withholds_tests(&job->recipe))
         client->settings.test_samples = 0;
     client->pooled_columns = fl_job_pooled_columns(job);

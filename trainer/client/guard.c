@@ -19,6 +19,16 @@ fl_status fl_guard_open(fl_guard *guard, const fl_client_settings *settings, fl_
                           settings->witness, error);
 }
 
+void fl_guard_announce(const fl_guard *guard, const fl_client_settings *settings, fl_machine *machine) {
+    if (!guard->keeps_ledger || settings->is_virtual)
+        return;
+    const fl_budget *budget = &guard->budget;
+    if (budget->forgets)
+        fl_say(machine, "warning: this site has spent privacy on another job, which this state folder's new ledger does not count; on the same data, the two add up");
+    if (fl_recipe_protects(guard->recipe, FL_LEVEL_SAMPLE) && budget->plan.delta * (double)settings->samples >= 1)
+        fl_say(machine, "warning: privacy.dp.delta is not below one over our number of samples, so it would allow giving some away");
+}
+
 /* At the trainer level each round costs the same, whether or not this trainer was drawn for it. The
  * scheduler's ledger counts the rounds that are run again. */
 static uint64_t price(const fl_guard *guard, const fl_turn *turn, uint64_t run) {

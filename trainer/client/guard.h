@@ -14,6 +14,9 @@ typedef struct {
 
 fl_status fl_guard_open(fl_guard *guard, const fl_client_settings *settings, fl_error *error);
 
+/* Warns of what weakens the guarantee at this site. */
+void fl_guard_announce(const fl_guard *guard, const fl_client_settings *settings, fl_machine *machine);
+
 /* Before training. Gives the turn its plan, and says whether the budget is too small for it. Fails if the
  * ledger lacks turns that have counted. */
 fl_status fl_guard_admit(const fl_guard *guard, fl_turn *turn, uint64_t run, bool *declined, fl_error *error);
