@@ -5,8 +5,14 @@
 #include "base/boxes.h"
 
 /* What a sample is. Data and model must agree on it. A scene is a picture of any size, with boxes. Text is
- * sessions, each a run of words. A table's sample is one of its rows. */
-typedef enum { FL_SAMPLE_IMAGE, FL_SAMPLE_SESSION, FL_SAMPLE_SCENE, FL_SAMPLE_TABLE } fl_sample_kind;
+ * sessions to a network, each a run of words. A table's sample is one of its rows. */
+typedef enum {
+    FL_SAMPLE_IMAGE,
+    FL_SAMPLE_SESSION,
+    FL_SAMPLE_SCENE,
+    FL_SAMPLE_TEXT,
+    FL_SAMPLE_TABLE
+} fl_sample_kind;
 
 /* A click on an item outside the vocabulary. As an input its embedding is zero. As a target it is skipped in
  * training; in a test it is a miss that adds nothing to the loss. */

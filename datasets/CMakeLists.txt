@@ -14,6 +14,9 @@ flurry_library(fl_datasets
           formats/scenes/builder.c formats/scenes/coco.c formats/scenes/coco_files.c formats/scenes/coco_json.c
           formats/scenes/coco_write.c formats/scenes/finder.c formats/scenes/mend.c formats/scenes/shard.c
           formats/scenes/voc.c formats/scenes/voc_files.c formats/scenes/voc_write.c formats/scenes/voc_xml.c
+          images.c parallel.c picture_files.c split_files.c words.c samples/text.c text/json_stream.c
+          formats/cifar.c formats/leaf/leaf.c formats/leaf/leaf_json.c formats/pictures/class_folders.c
+          formats/pictures/label_file.c formats/pictures/pictures.c formats/text.c
   USES fl_base fl_image ${CSV_LIBRARY} PkgConfig::EXPAT PkgConfig::YAJL Threads::Threads)
 target_include_directories(fl_datasets SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 flurry_program(fl_data

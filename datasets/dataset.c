@@ -8,7 +8,8 @@
 const fl_sample_type *fl_sample_type_of(fl_sample_kind kind) {
     static const fl_sample_type *const types[] = {[FL_SAMPLE_IMAGE] = &fl_image_type,
                                                   [FL_SAMPLE_SESSION] = &fl_session_type,
-                                                  [FL_SAMPLE_SCENE] = &fl_scene_type};
+                                                  [FL_SAMPLE_SCENE] = &fl_scene_type,
+                                                  [FL_SAMPLE_TEXT] = &fl_text_type};
     return types[kind];
 }
 
@@ -48,6 +49,7 @@ void fl_dataset_free(fl_dataset *dataset) {
     free(dataset->sites);
     fl_vocabulary_release(dataset->site_names);
     free(dataset->pixels);
+    free(dataset->pictures);
     free(dataset->starts);
     free(dataset->items);
     fl_vocabulary_release(dataset->ids);

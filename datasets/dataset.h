@@ -18,15 +18,24 @@ enum { FL_MAX_CLICKS = 2000000000 /* of one split */, FL_MAX_SESSION_CLICKS = 25
 
 typedef struct fl_dataset fl_dataset;
 
+/* How the images that a model learns from look, and so how a picture must be prepared for it. */
+typedef enum {
+    FL_LIGHT_ON_DARK /* as MNIST */,
+    FL_DARK_ON_LIGHT /* as FEMNIST */,
+    FL_RESIZED
+} fl_picture_style;
+
 /* What all sites must agree on. */
 typedef struct {
     fl_sample_kind kind;
     int64_t channels, height, width; /* images; a scene has 3 channels, and no one size */
     int64_t classes;                 /* the size of the vocabulary, if there is one */
-    fl_vocabulary *vocabulary;       /* the items of sessions, or the class names of scenes */
+    fl_vocabulary *vocabulary;       /* items or words; or class names, which images may lack */
+    fl_picture_style style;          /* images */
+    int64_t steps; /* text: the words that a sample predicts; 0 until it is cut into such samples */
 } fl_data_shape;
 
-/* "images", "click sessions" or "pictures with boxes". */
+/* Such as "images" or "click sessions". */
 const char *fl_sample_kind_name(fl_sample_kind kind);
 
 /* Takes the reference to `vocabulary`. */
@@ -46,15 +55,16 @@ typedef struct {
     double test_fraction;  /* held out of the training samples if there is no test split; or 0 */
     uint64_t seed;         /* chooses what is held out */
     /* Another kind of sample, other image sizes and labels past its classes are refused, and items and
-     * class names are numbered by its vocabulary. With NULL, the vocabulary is the data's own. */
+     * class names are numbered by its vocabulary. With NULL, the vocabulary is the data's own. Picture files
+     * are resized to it, unless its height is 0. For text it may have only a number of words. */
     const fl_data_shape *expected;
     fl_columns columns;
     /* The samples are for copying or counting, not for batches, so a session past FL_MAX_SESSION_CLICKS stays
-     * whole. Otherwise it becomes several samples. */
+     * whole, a sample of text is a line, and picture files stay files. */
     bool verbatim;
     bool whole_sessions; /* the same for training sessions alone, which fl_dataset_session then gives */
     bool must_train; /* scenes with a validation split and no other are taken whole, not as a test split */
-    bool names_only; /* only the class names of scenes are wanted, so no picture is opened or kept */
+    bool names_only; /* only the class names are wanted, so no picture file is opened */
     bool test_only;  /* where there is a test split, the training split is not opened, and comes back empty */
 } fl_data_source;
 

@@ -12,6 +12,9 @@ typedef struct {
     /* Whether the file or folder looks like this format. A damaged one should, so that `load` says why. */
     bool (*detect)(const char *path);
 
+    /* A laxer test, for where only this kind of sample will do and no format is sure. It may be NULL. */
+    bool (*could_be)(const char *path);
+
     /* Reads each split that is asked for (not NULL), and leaves NULL for one that is absent. A named file is
      * the training split. The caller frees the datasets whatever the result. */
     fl_status (*load)(const char *path, const fl_data_source *source, fl_dataset **train, fl_dataset **test,
@@ -27,6 +30,7 @@ typedef struct {
 } fl_data_format;
 
 extern const fl_data_format fl_idx_format, fl_sessions_format, fl_voc_format, fl_coco_format;
+extern const fl_data_format fl_leaf_format, fl_cifar_format, fl_images_format, fl_text_format;
 
 fl_status fl_data_format_find(const char *name, const fl_data_format **format, fl_error *error);
 
@@ -34,5 +38,8 @@ fl_status fl_data_format_find(const char *name, const fl_data_format **format, f
  * kind are tried. */
 fl_status fl_data_format_detect(const char *path, const fl_data_shape *expected,
                                 const fl_data_format **format, fl_error *error);
+
+/* The format that is named, or for "auto" or NULL, detected; NULL if there is none. */
+const fl_data_format *fl_data_format_guess(const char *name, const char *path);
 
 #endif

@@ -88,7 +88,7 @@ static fl_status hold_out(const fl_data_source *source, fl_dataset *train, fl_da
     for (size_t i = 0; train->sites && i < kept; i++)
         train->sites[i] = train->sites[indices[i]];
     train->size = kept;
-    if (status == FL_OK)
+    if (status == FL_OK && train->shape.kind == FL_SAMPLE_SESSION)
         fl_click_counts_hold_out(train, *test);
     free(indices);
     return status;
@@ -118,8 +118,8 @@ static fl_status load_splits(const fl_data_source *source, fl_dataset **train, f
         if (source->whole_sessions && format->kind == FL_SAMPLE_SESSION)
             (*train)->counts.long_sessions = 0; /* none is taken in pieces */
         else
-            FL_TRY(type->prepare(*train, error));
-        FL_TRY(type->prepare(*test, error));
+            FL_TRY(type->prepare(source, *train, error));
+        FL_TRY(type->prepare(source, *test, error));
     }
     (*train)->format = (*test)->format = format->name;
     return FL_OK;

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/yaml.h"
 #include "datasets/format.h"
+#include "datasets/images.h"
 #include "datasets/scenes.h"
 
 #include <inttypes.h>
@@ -11,8 +12,12 @@
 /* Room for the largest vocabulary, even if every character of it is escaped. */
 enum { SCHEMA_VERSION = 1, MAX_BYTES = 4 * FL_MAX_VOCABULARY_BYTES };
 
-typedef enum { COUNT, FLAG, IDS, NAMES, NOTE } field_type;
-enum { IMAGES = 1 << FL_SAMPLE_IMAGE, SESSIONS = 1 << FL_SAMPLE_SESSION, SCENES = 1 << FL_SAMPLE_SCENE };
+typedef enum { COUNT, FLAG, IDS, NAMES, LABELS, STYLE, NOTE } field_type;
+enum {
+    IMAGES = 1 << FL_SAMPLE_IMAGE,
+    SESSIONS = 1 << FL_SAMPLE_SESSION | 1 << FL_SAMPLE_TEXT,
+    SCENES = 1 << FL_SAMPLE_SCENE
+};
 
 typedef struct {
     const char *key;
@@ -30,6 +35,8 @@ static const schema_field fields[] = {
     {"height", COUNT, true, offsetof(fl_schema, shape.height), 1, FL_MAX_SIDE, IMAGES},
     {"width", COUNT, true, offsetof(fl_schema, shape.width), 1, FL_MAX_SIDE, IMAGES},
     {"classes", COUNT, true, offsetof(fl_schema, shape.classes), 1, FL_MAX_CLASSES, IMAGES},
+    {.key = "labels", .type = LABELS, .kinds = IMAGES},
+    {.key = "pictures", .type = STYLE, .kinds = IMAGES},
     {"items", COUNT, true, offsetof(fl_schema, shape.classes), 1, FL_MAX_ITEMS, SESSIONS},
     {.key = "vocabulary", .type = IDS, .required = true, .kinds = SESSIONS},
     {.key = "classes", .type = NAMES, .required = true, .kinds = SCENES},
@@ -100,6 +107,13 @@ static fl_status read_value(const schema_field *field, const json_t *value, fl_s
         return read_ids(json_string_value(value), &schema->shape.vocabulary, error);
     } else if (field->type == NAMES) {
         return fl_scenes_shape_from_json(value, &schema->shape, error);
+    } else if (field->type == LABELS) {
+        fl_data_shape named = {0};
+        fl_status status = fl_scenes_shape_from_json(value, &named, error);
+        schema->shape.vocabulary = named.vocabulary;
+        return status;
+    } else if (field->type == STYLE) {
+        return fl_picture_style_find(json_string_value(value), &schema->shape.style, error);
     }
     return FL_OK;
 }
@@ -127,6 +141,9 @@ static fl_status blame(const char *name, const json_t *lines, const char *key, f
 }
 
 static fl_status check_vocabulary(const fl_data_shape *shape, fl_error *error) {
+    if (shape->kind == FL_SAMPLE_IMAGE && (int64_t)fl_vocabulary_size(shape->vocabulary) != shape->classes)
+        return FL_REJECT(error, "classes is %" PRId64 ", but labels names %zu", shape->classes,
+                         fl_vocabulary_size(shape->vocabulary));
     if ((int64_t)fl_vocabulary_size(shape->vocabulary) != shape->classes)
         return FL_REJECT(
             error, "items is %" PRId64 ", but the vocabulary has %zu different ids; was the file cut short?",
@@ -155,7 +172,8 @@ static fl_status read_document(json_t *document, const json_t *lines, const char
                              name, fields[i].key);
     }
     return schema->shape.vocabulary
-               ? blame(name, lines, "items", check_vocabulary(&schema->shape, error), error)
+               ? blame(name, lines, schema->shape.kind == FL_SAMPLE_IMAGE ? "labels" : "items",
+                       check_vocabulary(&schema->shape, error), error)
                : FL_OK;
 }
 
@@ -211,7 +229,12 @@ json_t *fl_schema_to_json(const fl_schema *schema, const fl_partition_settings *
         failed |= json_object_set_new(document, "generated", json_true());
     if (schema->unfinished)
         failed |= json_object_set_new(document, "unfinished", json_true());
-    if (schema->shape.kind == FL_SAMPLE_SCENE)
+    if (schema->shape.style != FL_LIGHT_ON_DARK)
+        failed |= json_object_set_new(document, "pictures",
+                                      json_string(fl_picture_style_name(schema->shape.style)));
+    if (schema->shape.kind == FL_SAMPLE_IMAGE && schema->shape.vocabulary)
+        failed |= json_object_set_new(document, "labels", fl_scenes_shape_to_json(&schema->shape));
+    else if (schema->shape.kind == FL_SAMPLE_SCENE)
         failed |= json_object_set_new(document, "classes", fl_scenes_shape_to_json(&schema->shape));
     else if (schema->shape.vocabulary)
         failed |= json_object_set_new(document, "vocabulary", write_ids(schema->shape.vocabulary));

@@ -24,10 +24,11 @@ struct fl_dataset {
     int32_t *sites;            /* size, into `site_names` */
     fl_vocabulary *site_names; /* in the order in which trainers take them */
 
-    uint8_t *pixels; /* images: size x channels x height x width */
+    uint8_t *pixels;  /* images: size x channels x height x width */
+    size_t *pictures; /* in their place, images that are still files: size, into `paths` */
 
-    /* Sessions. An item is an index of `ids` until the dataset has a vocabulary. From then on it is an index
-     * of the vocabulary, or if it is outside that, -1 less its index of `ids`. */
+    /* Sessions and text. An item is an index of `ids` until the dataset has a vocabulary. From then on it is
+     * an index of the vocabulary, or if it is outside that, -1 less its index of `ids`. */
     size_t *starts; /* size + 1, into `items` */
     int32_t *items;
     fl_vocabulary *ids;
@@ -47,7 +48,11 @@ fl_status fl_images_new(const fl_data_shape *shape, size_t size, fl_dataset **da
 fl_status fl_sessions_new(const fl_data_shape *shape, fl_vocabulary *ids, size_t size, size_t clicks,
                           fl_dataset **dataset, fl_error *error);
 
-/* What those two share: a dataset with room for labels, and no samples. */
+/* Takes over the memory of `pixels`, and copies the int32_t `labels`. */
+fl_status fl_images_adopt(const fl_data_shape *shape, fl_text *pixels, const fl_text *labels,
+                          fl_dataset **dataset, fl_error *error);
+
+/* What those share: a dataset with room for labels, and no samples. */
 fl_status fl_dataset_new(const fl_data_shape *shape, size_t size, fl_dataset **dataset, fl_error *error);
 
 /* Makes room for `sites`, which the caller fills, and takes a reference of its own to `names`. */
@@ -63,6 +68,12 @@ static inline size_t fl_sample_bytes(const fl_data_shape *shape) {
 
 /* The id of `items[click]`, in a dataset that has its vocabulary. */
 const char *fl_sessions_item_id(const fl_dataset *dataset, size_t click);
+
+/* Numbers the items, which are indices of `ids`, by the vocabulary. */
+fl_status fl_sessions_renumber(fl_dataset *dataset, const fl_vocabulary *vocabulary, fl_error *error);
+
+/* Exchanges the samples of two datasets that have the same `ids`. */
+void fl_sessions_swap(fl_dataset *one, fl_dataset *other);
 
 struct fl_batcher {
     void *values;     /* max_batch x the type's batch_bytes */
@@ -81,7 +92,7 @@ typedef struct {
                            fl_error *error);
 
     /* Puts a split in the form that a model takes; NULL if it is in that form already. */
-    fl_status (*prepare)(fl_dataset *dataset, fl_error *error);
+    fl_status (*prepare)(const fl_data_source *source, fl_dataset *dataset, fl_error *error);
 
     /* A new dataset of these samples, with the labels left to the caller, who frees it whatever the result.
      */
@@ -96,7 +107,7 @@ typedef struct {
     fl_batch (*gather)(fl_batcher *batcher, const fl_dataset *dataset, const uint32_t *indices, size_t count);
 } fl_sample_type;
 
-extern const fl_sample_type fl_image_type, fl_session_type, fl_scene_type;
+extern const fl_sample_type fl_image_type, fl_session_type, fl_scene_type, fl_text_type;
 
 const fl_sample_type *fl_sample_type_of(fl_sample_kind kind);
 

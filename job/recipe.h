@@ -40,6 +40,8 @@ typedef struct {
         int64_t seed;
         json_t *classes;
         json_t *vocabulary; /* a path or a count */
+        json_t *input;      /* [channels, height, width] */
+        int64_t num_steps;
         json_t *columns;
         const char *layout;
     } data;

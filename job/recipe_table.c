@@ -53,6 +53,14 @@ static fl_status check_vocabulary(const json_t *value, fl_error *error) {
     return FL_REJECT(error, "must be a catalogue file, or a count of items");
 }
 
+static fl_status check_input(const json_t *value, fl_error *error) {
+    json_int_t sizes[3] = {0};
+    if (json_unpack((json_t *)value, "[III!]", &sizes[0], &sizes[1], &sizes[2]) == 0 && sizes[0] > 0 &&
+        sizes[0] <= 4 && sizes[1] > 0 && sizes[2] > 0)
+        return FL_OK;
+    return FL_REJECT(error, "must be [channels, height, width], such as [3, 64, 64]");
+}
+
 static fl_status check_test(const json_t *value, fl_error *error) {
     double fraction = json_number_value(value);
     if (json_string_length(value) > 0 || (json_is_number(value) && fraction >= 0 && fraction < 1))
@@ -135,7 +143,7 @@ const fl_key fl_keys[] = {
     KEY(model.private, TREE, "[]", "[Patterns](tensors.md#patterns) for tensors that each trainer keeps to itself, such as `[\"fc2.*\"]`", .check = check_patterns),
     KEY(model.frozen, TREE, "[]", "Patterns for tensors that never change, and do not travel in rounds", .check = check_patterns),
 
-    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, sessions, voc, coco"),
+    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, leaf, cifar, images, text, sessions, voc, coco"),
     KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required, unless the model is `external`", .operational = true),
     KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
     RESERVED("data.validation", "0"),
@@ -143,7 +151,9 @@ const fl_key fl_keys[] = {
     KEY(data.alpha, NUMBER, "0.5", "The Dirichlet concentration; smaller is more skewed", RANGE(1e-6, 1e6)),
     KEY(data.seed, INTEGER, "null", "Seeds the partition and the held-out samples. Null: `seed`", RANGE(0, 9e18)),
     KEY(data.classes, TREE, "null", "A count, a list of names, or a file with a name on each line. Null: what `schema.yaml` says, and for a classifier at least 10. A detector needs names: see [the classes](data.md#the-classes)", .check = check_classes),
-    KEY(data.vocabulary, TREE, "null", "The [items of a click log](recommendation.md#the-vocabulary): a catalogue file, or a count. Null: what `schema.yaml` says. Its content is part of the job's identity", .check = check_vocabulary, .operational = true),
+    KEY(data.input, TREE, "null", "A classifier's `[channels, height, width]`, to which [picture files](images.md#folders-of-pictures) are resized. Null: what `schema.yaml` says", .check = check_input),
+    KEY(data.num_steps, INTEGER, "20", "[Text](text.md): the words that one sample predicts", RANGE(1, 255)),
+    KEY(data.vocabulary, TREE, "null", "The [items of a click log](recommendation.md#the-vocabulary) or the [words of a text](text.md#the-vocabulary): a file, or a count. Null: what `schema.yaml` says. Its content is part of the job's identity", .check = check_vocabulary, .operational = true),
     KEY(data.columns, MAPPING, "{}", "A click table's `session`, `item` and `time` columns, each by name or by number from 1. Those left out are worked out"),
     KEY(data.layout, TEXT, "auto", "`lines` says that each line of a click log is a session", .choices = "auto, lines"),
     KEY(data.flip, NUMBER, "0.5", "Detectors: the chance that a training picture is mirrored left to right", RANGE(0, 1)),

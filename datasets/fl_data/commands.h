@@ -14,20 +14,20 @@ fl_status fl_inspect_run(int argc, char **argv, fl_error *error);
 #define FL_FORMAT_OPTION(type)                                                                               \
     {                                                                                                        \
         "format", "F", FL_OPTION_TEXT, offsetof(type, format),                                               \
-            "auto (the default), idx, sessions, voc or coco", 0, 0                                           \
+            "auto (the default), idx, leaf, cifar, images, text, sessions, voc or coco", 0, 0                \
     }
 #define FL_VOCABULARY_OPTION(type)                                                                           \
     {                                                                                                        \
         "vocabulary", "FILE", FL_OPTION_TEXT, offsetof(type, vocabulary),                                    \
-            "A catalogue of items (default: those of the training clicks)", 0, 0                             \
+            "A list of items or words, or a count (default: the training data's)", 0, 0                      \
     }
 #define FL_CLASSES_OPTION(type)                                                                              \
     {                                                                                                        \
         "classes", "FILE", FL_OPTION_TEXT, offsetof(type, classes),                                          \
-            "For voc and coco: a class name on each line (default: the data's own)", 0, 0                    \
+            "For pictures: a class name on each line (default: the data's own)", 0, 0                        \
     }
 
-/* Completes the source from the options for click logs, each of which may be NULL. It then borrows
+/* Completes the source from the options for click logs and text, each of which may be NULL. It then borrows
  * `catalogue`, which the caller frees whatever the result. */
 fl_status fl_apply_click_options(fl_data_source *source, const char *layout, const char *columns,
                                  const char *vocabulary, fl_data_shape *catalogue, fl_error *error);

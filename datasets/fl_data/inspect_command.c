@@ -112,7 +112,7 @@ static fl_status print_schema(fl_schema schema, bool as_json, fl_error *error) {
 }
 
 static fl_status inspect(survey *found, const char *path, const inspect_settings *settings, fl_error *error) {
-    found->source = (fl_data_source){.format = settings->format, .verbatim = true};
+    found->source = (fl_data_source){.format = settings->format, .path = path, .verbatim = true};
     FL_TRY(fl_apply_click_options(&found->source, settings->layout, settings->columns, settings->vocabulary,
                                   &found->catalogue, error));
     FL_TRY(fl_apply_class_list(&found->source, settings->classes, &found->catalogue, error));

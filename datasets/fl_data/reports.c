@@ -4,6 +4,7 @@
 #include "datasets/clicks.h"
 #include "datasets/fl_data/commands.h"
 #include "datasets/scenes.h"
+#include "datasets/words.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,8 +12,10 @@
 static json_t *describe_images(const fl_data_shape *shape, char *words, size_t size) {
     fl_format(words, size, "samples of %" PRId64 "x%" PRId64 "x%" PRId64 ", %" PRId64 " classes",
               shape->channels, shape->height, shape->width, shape->classes);
-    return json_pack("{s:[I, I, I], s:I}", "input", (json_int_t)shape->channels, (json_int_t)shape->height,
-                     (json_int_t)shape->width, "classes", (json_int_t)shape->classes);
+    return json_pack("{s:[I, I, I], s:I, s:o*}", "input", (json_int_t)shape->channels,
+                     (json_int_t)shape->height, (json_int_t)shape->width, "classes",
+                     (json_int_t)shape->classes, "labels",
+                     shape->vocabulary ? fl_scenes_shape_to_json(shape) : NULL);
 }
 
 /* One for each class, or NULL. */
@@ -26,28 +29,46 @@ static int64_t *count_labels(const fl_dataset *dataset) {
 static json_t *tally_images(const fl_dataset *dataset, const char *split, fl_text *lines) {
     int64_t *counts = count_labels(dataset);
     json_t *labels = counts ? json_array() : NULL;
-    fl_text_printf(lines, "  %-5s %8zu samples; by label:", split, fl_dataset_size(dataset));
+    const fl_vocabulary *names = fl_dataset_shape(dataset).vocabulary;
+    const fl_vocabulary *writers = fl_dataset_site_names(dataset);
+    fl_text_printf(lines, "  %-5s %8zu samples", split, fl_dataset_size(dataset));
+    if (writers)
+        fl_text_printf(lines, " of %zu writer%s", fl_vocabulary_size(writers),
+                       fl_vocabulary_size(writers) == 1 ? "" : "s");
+    fl_text_printf(lines, "; by label:");
     for (int64_t label = 0; labels && label < fl_dataset_shape(dataset).classes; label++) {
+        if (names)
+            fl_text_printf(lines, "%s %s", label > 0 ? "," : "", fl_vocabulary_id(names, (size_t)label));
         fl_text_printf(lines, " %" PRId64, counts[label]);
         lines->failed |= json_array_append_new(labels, json_integer(counts[label])) != 0;
     }
     fl_text_printf(lines, "\n");
     free(counts);
-    return json_pack("{s:I, s:o}", "samples", (json_int_t)fl_dataset_size(dataset), "labels", labels);
+    return json_pack("{s:I, s:o, s:o*}", "samples", (json_int_t)fl_dataset_size(dataset), "labels", labels,
+                     "writers", writers ? json_integer((json_int_t)fl_vocabulary_size(writers)) : NULL);
 }
 
 /* The classes are counted from the largest label, so one stray label shows as classes with no samples. */
 static fl_status advise_on_images(const fl_dataset *train, const fl_dataset *test, fl_error *error) {
     (void)test;
-    int64_t classes = fl_dataset_shape(train).classes;
+    const fl_data_shape shape = fl_dataset_shape(train);
+    int64_t classes = shape.classes;
+    if (!fl_dataset_pixels(train))
+        fl_log("a model will take the pictures as %" PRId64 "x%" PRId64 "x%" PRId64
+               ", unless the recipe's data.input says otherwise",
+               shape.channels, shape.height, shape.width);
     int64_t *counts = count_labels(train);
     if (!counts)
         return FL_NO_MEMORY(error);
     int64_t unused = 0;
-    for (int64_t label = 0; label < classes; label++)
-        unused += counts[label] == 0;
+    size_t example = 0;
+    for (size_t label = 0; label < (size_t)classes; label++)
+        example = counts[label] == 0 && unused++ == 0 ? label : example;
     free(counts);
-    if (unused > 0)
+    if (unused > 0 && shape.vocabulary)
+        fl_log("warning: %" PRId64 " of the %" PRId64 " classes have no training samples, such as '%s'",
+               unused, classes, fl_vocabulary_id(shape.vocabulary, example));
+    else if (unused > 0)
         fl_log("warning: the largest label is %" PRId64 ", but %" PRId64
                " of the classes up to it have no training samples; is a label out of range?",
                classes - 1, unused);
@@ -155,11 +176,41 @@ static fl_status advise_on_scenes(const fl_dataset *train, const fl_dataset *tes
     return FL_OK;
 }
 
+static json_t *describe_text(const fl_data_shape *shape, char *words, size_t size) {
+    fl_format(words, size, "lines, a vocabulary of %" PRId64 " words", shape->classes);
+    return json_pack("{s:I}", "items", (json_int_t)shape->classes);
+}
+
+static fl_word_counts count_words(const fl_dataset *dataset) {
+    fl_word_counts counts = {0};
+    fl_word_counts_add(&counts, dataset);
+    return counts;
+}
+
+static json_t *tally_text(const fl_dataset *dataset, const char *split, fl_text *lines) {
+    fl_word_counts counts = count_words(dataset);
+    fl_text_printf(lines, "  %-5s %s\n", split, fl_word_counts_summarise(&counts).text);
+    return json_pack("{s:I, s:I, s:I, s:I}", "samples", (json_int_t)fl_dataset_size(dataset), "words",
+                     (json_int_t)counts.words, "lines", (json_int_t)counts.lines, "unknown_words",
+                     (json_int_t)counts.unknown);
+}
+
+static fl_status advise_on_text(const fl_dataset *train, const fl_dataset *test, fl_error *error) {
+    (void)error;
+    fl_word_counts counts[] = {count_words(train), count_words(test)};
+    fl_log("training text: %s", fl_word_counts_summarise(&counts[0]).text);
+    if (counts[1].words > 0)
+        fl_log("test text: %s", fl_word_counts_summarise(&counts[1]).text);
+    fl_log("the vocabulary has %" PRId64 " words, and is in schema.yaml", fl_dataset_shape(train).classes);
+    return FL_OK;
+}
+
 const fl_reporter *fl_reporter_of(fl_sample_kind kind) {
     static const fl_reporter reporters[] = {
         [FL_SAMPLE_IMAGE] = {describe_images, tally_images, advise_on_images},
         [FL_SAMPLE_SESSION] = {describe_sessions, tally_sessions, advise_on_sessions},
         [FL_SAMPLE_SCENE] = {describe_scenes, tally_scenes, advise_on_scenes},
+        [FL_SAMPLE_TEXT] = {describe_text, tally_text, advise_on_text},
     };
     return &reporters[kind];
 }

@@ -1,6 +1,7 @@
 /* MNIST's IDX format: two zero bytes, a type, a rank, that many big-endian 32-bit sizes, then the values. */
 #include "datasets/format.h"
 #include "datasets/formats/idx_names.h"
+#include "datasets/images.h"
 #include "datasets/storage.h"
 #include "datasets/stream.h"
 
@@ -136,13 +137,8 @@ static fl_status read_files(idx_file *images, idx_file *labels, const fl_data_sh
                            .height = images->sizes[1],
                            .width = images->sizes[2],
                            .classes = expected ? expected->classes : 1};
-    if (expected &&
-        (expected->channels != 1 || expected->height != shape.height || expected->width != shape.width))
-        return FL_REJECT(error,
-                         "%s has images of size 1x%" PRId64 "x%" PRId64 ", but %" PRId64 "x%" PRId64
-                         "x%" PRId64 " is expected; resize them, or use the dataset that the model is for",
-                         images->path, shape.height, shape.width, expected->channels, expected->height,
-                         expected->width);
+    FL_TRY(fl_images_check_size(images->path, &shape, expected, error));
+    shape.vocabulary = expected ? expected->vocabulary : NULL;
     FL_TRY(fl_images_new(&shape, (size_t)images->sizes[0], dataset, error));
     FL_TRY(fl_dataset_add_origin(*dataset, images->path, error));
     FL_TRY(fl_dataset_add_origin(*dataset, labels->path, error));

@@ -86,7 +86,7 @@ static void label_and_count(fl_dataset *dataset, size_t session) {
     }
 }
 
-static fl_status renumber(fl_dataset *dataset, fl_vocabulary *vocabulary, fl_error *error) {
+fl_status fl_sessions_renumber(fl_dataset *dataset, const fl_vocabulary *vocabulary, fl_error *error) {
     size_t count = fl_vocabulary_size(dataset->ids);
     int32_t *numbers = calloc(count + 1, sizeof *numbers);
     if (!numbers)
@@ -98,6 +98,11 @@ static fl_status renumber(fl_dataset *dataset, fl_vocabulary *vocabulary, fl_err
     for (size_t click = 0; click < dataset->starts[dataset->size]; click++)
         dataset->items[click] = numbers[dataset->items[click]];
     free(numbers);
+    return FL_OK;
+}
+
+static fl_status renumber(fl_dataset *dataset, fl_vocabulary *vocabulary, fl_error *error) {
+    FL_TRY(fl_sessions_renumber(dataset, vocabulary, error));
     dataset->shape = fl_sessions_shape(fl_vocabulary_retain(vocabulary));
     for (size_t session = 0; session < dataset->size; session++)
         label_and_count(dataset, session);
@@ -117,8 +122,21 @@ static fl_status reconcile(const fl_data_source *source, fl_dataset *train, fl_d
     return status;
 }
 
+void fl_sessions_swap(fl_dataset *one, fl_dataset *other) {
+    fl_dataset first = *one;
+    one->size = other->size;
+    one->labels = other->labels;
+    one->starts = other->starts;
+    one->items = other->items;
+    other->size = first.size;
+    other->labels = first.labels;
+    other->starts = first.starts;
+    other->items = first.items;
+}
+
 /* Each piece of a long session starts on the last click of the one before, so every target stays one. */
-static fl_status cut_long_sessions(fl_dataset *dataset, fl_error *error) {
+static fl_status cut_long_sessions(const fl_data_source *source, fl_dataset *dataset, fl_error *error) {
+    (void)source;
     enum { STRIDE = FL_MAX_SESSION_CLICKS - 1 };
     size_t cuts = 0;
     for (size_t session = 0; session < dataset->size; session++)
@@ -137,16 +155,8 @@ static fl_status cut_long_sessions(fl_dataset *dataset, fl_error *error) {
             pieces->labels[piece] = dataset->labels[session];
         }
     }
-    if (status == FL_OK) {
-        fl_dataset whole = *dataset;
-        dataset->size = pieces->size;
-        dataset->labels = pieces->labels;
-        dataset->starts = pieces->starts;
-        dataset->items = pieces->items;
-        pieces->labels = whole.labels;
-        pieces->starts = whole.starts;
-        pieces->items = whole.items;
-    }
+    if (status == FL_OK)
+        fl_sessions_swap(dataset, pieces);
     fl_dataset_free(pieces);
     return status;
 }

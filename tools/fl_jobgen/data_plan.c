@@ -28,8 +28,24 @@ static fl_status find_common_folder(const fl_recipe *recipe, fl_path *folder, fl
     return FL_OK;
 }
 
-/* Without a schema, `shape` is left alone. */
-static fl_status read_schema(const fl_recipe *recipe, fl_data_shape *shape, fl_error *error) {
+const fl_data_format *fl_recipe_guess_format(const fl_recipe *recipe, bool simulated) {
+    fl_path path;
+    fl_schema schema;
+    fl_error ignored;
+    if (strcmp(recipe->data.format, "auto") != 0)
+        return fl_data_format_guess(recipe->data.format, NULL);
+    if (find_common_folder(recipe, &path, &ignored) == FL_OK &&
+        fl_path_join(&path, path.text, FL_SCHEMA_FILE, &ignored) == FL_OK &&
+        fl_schema_read(path.text, &schema, &ignored) == FL_OK) {
+        fl_data_shape_free(&schema.shape);
+        return fl_data_format_guess(schema.format, NULL);
+    }
+    return simulated && fl_recipe_expand_id(&path, recipe->data.path, 0, &ignored) == FL_OK
+               ? fl_data_format_guess(NULL, path.text)
+               : NULL;
+}
+
+fl_status fl_recipe_read_schema(const fl_recipe *recipe, fl_data_shape *shape, fl_error *error) {
     const char *mark = strstr(recipe->data.path, "{id}");
     fl_path path;
     FL_TRY(find_common_folder(recipe, &path, error));
@@ -55,64 +71,49 @@ static fl_status read_schema(const fl_recipe *recipe, fl_data_shape *shape, fl_e
     return FL_OK;
 }
 
-/* Without a schema, the data is as MNIST's. */
-static fl_status plan_images(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error) {
-    (void)simulated;
-    enum { DIGITS = 10 };
-    *shape = (fl_data_shape){.kind = FL_SAMPLE_IMAGE, .channels = 1, .height = 28, .width = 28};
-    FL_TRY(read_schema(&job->recipe, shape, error));
-    const json_t *classes = job->recipe.data.classes;
-    shape->classes = !classes                 ? FL_MAX(shape->classes, DIGITS)
-                     : json_is_array(classes) ? (int64_t)json_array_size(classes)
-                                              : json_integer_value(classes);
-    if (shape->classes < 2) {
-        fl_error_set(error, "data.classes has one class, but a classifier needs at least two");
-        return fl_recipe_blame(&job->recipe, "data.classes", error);
-    }
-    job->facts =
-        json_pack("{s:[III], s:I}", "model.input", (json_int_t)shape->channels, (json_int_t)shape->height,
-                  (json_int_t)shape->width, "model.classes", (json_int_t)shape->classes);
-    return job->facts ? FL_OK : FL_NO_MEMORY(error);
-}
-
-static fl_status add_names_of(const fl_data_source *source, fl_sample_kind kind, fl_vocabulary *items,
-                              fl_error *error) {
-    fl_dataset *train = NULL;
-    fl_dataset *test = NULL;
-    FL_TRY(fl_dataset_load(source, &train, &test, error));
+static fl_status add_names_of(void *context, const char *path, const fl_dataset *train, fl_error *error) {
+    const fl_data_shape *pool = context;
     fl_data_shape own = fl_dataset_shape(train);
-    fl_status status = FL_OK;
-    if (own.kind != kind)
-        status = FL_REJECT(error, "%s holds %s, but the model takes %s", source->path,
-                           fl_sample_kind_name(own.kind), fl_sample_kind_name(kind));
+    if (own.kind != pool->kind)
+        return FL_REJECT(error, "%s holds %s, but the model takes %s", path, fl_sample_kind_name(own.kind),
+                         fl_sample_kind_name(pool->kind));
     int32_t index = 0;
-    bool counts = kind == FL_SAMPLE_SCENE || fl_dataset_size(train) > 0;
-    for (int64_t i = 0; status == FL_OK && counts && i < own.classes; i++)
-        status = fl_vocabulary_add(items, fl_vocabulary_id(own.vocabulary, (size_t)i), &index, error);
-    fl_dataset_free(train);
-    fl_dataset_free(test);
-    return status;
+    bool counts = own.kind == FL_SAMPLE_SCENE || fl_dataset_size(train) > 0;
+    for (int64_t i = 0; counts && i < own.classes; i++)
+        FL_TRY(
+            fl_vocabulary_add(pool->vocabulary, fl_vocabulary_id(own.vocabulary, (size_t)i), &index, error));
+    return FL_OK;
 }
 
-/* In a simulation all the data is on this host, so to look at it gives nothing away. The caller releases
- * `names` whatever the result. */
-static fl_status pool_names(const fl_recipe *recipe, fl_data_source source, fl_sample_kind kind,
-                            fl_vocabulary **names, fl_error *error) {
-    const char *test = kind == FL_SAMPLE_SCENE ? json_string_value(recipe->data.test) : NULL;
+fl_status fl_recipe_each_site(const fl_recipe *recipe, fl_data_source source, bool with_test,
+                              fl_site_visitor visit, void *context, fl_error *error) {
+    const char *test = with_test ? json_string_value(recipe->data.test) : NULL;
     fl_path path;
     fl_path test_path;
-    source.format = recipe->data.format;
+    source.format = source.format ? source.format : recipe->data.format;
     source.path = path.text;
     source.test_path = test ? test_path.text : NULL;
     bool separate = strstr(recipe->data.path, "{id}") || (test && strstr(test, "{id}"));
-    FL_TRY(fl_vocabulary_new(names, error));
     for (uint32_t site = 0; site < (separate ? recipe->federation.trainers : 1); site++) {
         FL_TRY(fl_recipe_expand_id(&path, recipe->data.path, site, error));
         if (test)
             FL_TRY(fl_recipe_expand_id(&test_path, test, site, error));
-        FL_TRY(add_names_of(&source, kind, *names, error));
+        fl_dataset *splits[2] = {NULL};
+        FL_TRY(fl_dataset_load(&source, &splits[0], &splits[1], error));
+        fl_status status = visit(context, path.text, splits[0], error);
+        fl_dataset_free(splits[0]);
+        fl_dataset_free(splits[1]);
+        FL_TRY(status);
     }
     return FL_OK;
+}
+
+/* The caller releases `names` whatever the result. */
+static fl_status pool_names(const fl_recipe *recipe, fl_data_source source, fl_sample_kind kind,
+                            fl_vocabulary **names, fl_error *error) {
+    FL_TRY(fl_vocabulary_new(names, error));
+    fl_data_shape pool = {.kind = kind, .vocabulary = *names};
+    return fl_recipe_each_site(recipe, source, kind == FL_SAMPLE_SCENE, add_names_of, &pool, error);
 }
 
 static fl_status pool_items(const fl_recipe *recipe, const fl_columns *columns, fl_data_shape *shape,
@@ -148,7 +149,7 @@ static fl_status plan_sessions(fl_job *job, bool simulated, fl_data_shape *shape
     if (fl_columns_from_json(&columns, recipe->data.layout, recipe->data.columns, error) != FL_OK)
         return fl_recipe_blame(recipe, "data.columns", error);
     *shape = (fl_data_shape){.kind = FL_SAMPLE_SESSION};
-    FL_TRY(read_schema(recipe, shape, error));
+    FL_TRY(fl_recipe_read_schema(recipe, shape, error));
     if (recipe->data.vocabulary) {
         fl_data_shape_free(shape);
         fl_status status = read_catalogue(recipe, &columns, shape, error);
@@ -184,7 +185,7 @@ static fl_status read_class_list(const fl_recipe *recipe, fl_data_shape *shape, 
 static fl_status find_classes(const fl_recipe *recipe, bool simulated, fl_data_shape *shape,
                               fl_error *error) {
     *shape = (fl_data_shape){.kind = FL_SAMPLE_SCENE};
-    FL_TRY(read_schema(recipe, shape, error));
+    FL_TRY(fl_recipe_read_schema(recipe, shape, error));
     if (json_is_array(recipe->data.classes)) {
         fl_data_shape_free(shape);
         fl_status status = fl_scenes_shape_from_json(recipe->data.classes, shape, error);
@@ -229,9 +230,10 @@ static const struct {
     fl_status (*plan)(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error);
     const char *keys; /* of the recipe, that not every kind uses */
 } kinds[] = {
-    [FL_SAMPLE_IMAGE] = {plan_images, "data.classes"},
+    [FL_SAMPLE_IMAGE] = {fl_job_plan_images, "data.classes, data.input"},
     [FL_SAMPLE_SESSION] = {plan_sessions, "data.vocabulary, data.columns, data.layout"},
     [FL_SAMPLE_SCENE] = {plan_scenes, "data.classes, data.flip"},
+    [FL_SAMPLE_TEXT] = {fl_job_plan_text, "data.vocabulary, data.num_steps"},
 };
 
 static fl_status check_keys(const fl_recipe *recipe, fl_sample_kind kind, fl_error *error) {
@@ -253,7 +255,10 @@ static fl_status check_keys(const fl_recipe *recipe, fl_sample_kind kind, fl_err
 fl_status fl_job_plan_data(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error) {
     *shape = (fl_data_shape){0};
     fl_sample_kind kind = FL_SAMPLE_IMAGE;
-    FL_TRY(fl_recipe_model_kind(&job->recipe, NULL, &kind, error));
+    const fl_data_format *format = fl_recipe_guess_format(&job->recipe, simulated);
+    FL_TRY(fl_recipe_model_kind(&job->recipe, format, &kind, error));
+    if (kind == FL_SAMPLE_SESSION && format == &fl_text_format)
+        kind = FL_SAMPLE_TEXT;
     FL_TRY(check_keys(&job->recipe, kind, error));
     return kinds[kind].plan(job, simulated, shape, error);
 }

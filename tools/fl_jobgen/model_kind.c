@@ -7,7 +7,7 @@ fl_status fl_recipe_model_kind(const fl_recipe *recipe, const fl_data_format *fo
     static const fl_sample_kind kinds[] = {[FL_TAKES_IMAGES] = FL_SAMPLE_IMAGE,
                                            [FL_TAKES_TABLE] = FL_SAMPLE_TABLE,
                                            [FL_TAKES_SESSIONS] = FL_SAMPLE_SESSION,
-                                           [FL_TAKES_TEXT] = FL_SAMPLE_SESSION};
+                                           [FL_TAKES_TEXT] = FL_SAMPLE_TEXT};
     if (!recipe->model.layers)
         return fl_model_sample_kind(recipe->model.name, kind, error) == FL_OK
                    ? FL_OK

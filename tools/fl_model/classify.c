@@ -42,14 +42,7 @@ static json_t *describe(const fl_saved_model *model, const char *path, const flo
 
 static fl_status classify(const fl_saved_model *model, const fl_model_settings *settings, const char *path,
                           float *input, float *logits, fl_error *error) {
-    fl_image image;
-    FL_TRY(fl_image_read(path, &image, error));
-    fl_status status = fl_picture_prepare(&image, &model->shape, settings->as_is, input, error);
-    fl_image_free(&image);
-    if (status != FL_OK) {
-        fl_error_prefix(error, "%s", path);
-        return status;
-    }
+    FL_TRY(fl_picture_read(path, &model->shape, settings->as_is, input, error));
     FL_TRY(fl_network_predict(model->network, &(fl_batch){.size = 1, .inputs = input}, logits, error));
     json_t *result = describe(model, path, logits);
     if (settings->json || !result)

@@ -66,7 +66,7 @@ typedef struct {
                          fl_error *error);
 } fl_presenter;
 
-extern const fl_presenter fl_classifier, fl_recommender, fl_detector;
+extern const fl_presenter fl_classifier, fl_recommender, fl_detector, fl_language_model;
 
 enum { FL_EVAL_BATCH = 64 };
 fl_status fl_eval_by_totals(const fl_saved_model *model, const fl_model_settings *settings,

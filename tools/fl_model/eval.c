@@ -104,7 +104,7 @@ fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, 
     fl_data_source source = {.format = "auto",
                              .path = settings->data,
                              .expected = &model->shape,
-                             .test_only = !wants_train && model->shape.kind == FL_SAMPLE_SCENE};
+                             .test_only = !wants_train && model->shape.kind != FL_SAMPLE_SESSION};
     FL_TRY(fl_columns_parse(&source.columns, settings->layout, settings->columns, error));
     fl_dataset *train = NULL;
     fl_dataset *test = NULL;

@@ -1,5 +1,7 @@
 #include "picture.h"
 
+#include "datasets/image/fit.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -9,6 +11,10 @@ enum {
     SOLID = 64,         /* ink this strong is part of a stroke, and not its blurred edge */
     SPECK_RATIO = 20    /* a mark with less than this part of the largest one's area is dirt */
 };
+
+/* The usual size of a character, in a frame of 28. */
+enum { MNIST_MARK = 20, FEMNIST_MARK = 11 };
+enum { NIST_SIDE = 128 }; /* of the scans that FEMNIST was made from */
 
 typedef struct {
     size_t height, width;
@@ -20,9 +26,8 @@ typedef struct {
     size_t left, top, right, bottom;
 } box;
 
-/* ITU-R BT.601's weights, which leave a grey pixel as it is. */
 static int brightness(const uint8_t *pixel) {
-    return (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000;
+    return fl_brightness(pixel[0], pixel[1], pixel[2]);
 }
 
 /* Shows a transparent picture against black if it is light, and against white if it is dark. */
@@ -161,7 +166,8 @@ static void resize(const plane *source, size_t height, size_t width, float *out)
     }
 }
 
-static void place_drawing(const plane *ink, box bounds, size_t height, size_t width, float *out) {
+static void place_drawing(const plane *ink, box bounds, size_t height, size_t width, bool as_femnist,
+                          float *out) {
     double mass = 0;
     double centre_x = 0;
     double centre_y = 0;
@@ -175,10 +181,14 @@ static void place_drawing(const plane *ink, box bounds, size_t height, size_t wi
     }
     double step = fmax((double)(bounds.right - bounds.left) / (double)width,
                        (double)(bounds.bottom - bounds.top) / (double)height) *
-                  28 / 20;
+                  28 / (as_femnist ? FEMNIST_MARK : MNIST_MARK);
     /* MNIST's centre of mass is the middle of pixel 14, half a pixel past the middle of the frame. */
     double left = centre_x / mass - ((double)width + 1) / 2 * step;
     double top = centre_y / mass - ((double)height + 1) / 2 * step;
+    if (as_femnist) { /* which centres the box */
+        left = ((double)(bounds.left + bounds.right) - (double)width * step) / 2;
+        top = ((double)(bounds.top + bounds.bottom) - (double)height * step) / 2;
+    }
     float strongest = 0;
     for (size_t y = 0; y < height; y++) {
         for (size_t x = 0; x < width; x++) {
@@ -192,12 +202,31 @@ static void place_drawing(const plane *ink, box bounds, size_t height, size_t wi
         out[i] = fminf(out[i] / (strongest * (strongest < 200 ? 0.5F : 1)), 1);
 }
 
+/* A scan of the kind that FEMNIST was made from has the frame's shape, and wide clean margins. */
+static bool is_framed_scan(const plane *grey, size_t height, size_t width) {
+    bool framed = grey->height * width == grey->width * height;
+    size_t margin = grey->width / 8;
+    for (size_t y = 0; framed && y < grey->height; y++)
+        for (size_t x = 0; framed && x < grey->width; x++)
+            framed = grey->values[y * grey->width + x] >= 255 - BLACK ||
+                     (x >= margin && y >= margin && x + margin < grey->width && y + margin < grey->height);
+    return framed && grey->width <= NIST_SIDE;
+}
+
+static bool needs_only_resizing(const plane *grey, const fl_data_shape *shape) {
+    size_t height = (size_t)shape->height;
+    size_t width = (size_t)shape->width;
+    bool same_size = grey->height == height && grey->width == width;
+    if (shape->style == FL_DARK_ON_LIGHT)
+        return same_size ? border_quantile(grey, 0.5) >= 255 - BLACK : is_framed_scan(grey, height, width);
+    return same_size && border_quantile(grey, 0.03) <= BLACK && border_quantile(grey, 0.3) < 255 - BLACK;
+}
+
 static fl_status prepare_channel(plane *grey, const fl_data_shape *shape, bool as_is, float *out,
                                  fl_error *error) {
     size_t height = (size_t)shape->height;
     size_t width = (size_t)shape->width;
-    if (as_is || (grey->height == height && grey->width == width && border_quantile(grey, 0.03) <= BLACK &&
-                  border_quantile(grey, 0.3) < 255 - BLACK)) {
+    if (as_is || needs_only_resizing(grey, shape)) {
         resize(grey, height, width, out);
         return FL_OK;
     }
@@ -205,12 +234,15 @@ static fl_status prepare_channel(plane *grey, const fl_data_shape *shape, bool a
         return FL_REJECT(error, "the picture is blank; use one with a mark on it, or --as-is");
     box bounds;
     FL_TRY(find_drawing(grey, &bounds, error));
-    place_drawing(grey, bounds, height, width, out);
+    bool dark_ink = shape->style == FL_DARK_ON_LIGHT;
+    place_drawing(grey, bounds, height, width, dark_ink, out);
+    for (size_t i = 0; dark_ink && i < height * width; i++)
+        out[i] = 1 - out[i];
     return FL_OK;
 }
 
-fl_status fl_picture_prepare(const fl_image *image, const fl_data_shape *shape, bool as_is, float *input,
-                             fl_error *error) {
+static fl_status prepare_marks(const fl_image *image, const fl_data_shape *shape, bool as_is, float *input,
+                               fl_error *error) {
     plane grey = {image->height, image->width, calloc(image->height, image->width)};
     fl_status status = grey.values ? FL_OK : FL_NO_MEMORY(error);
     bool colour = shape->channels > 1;
@@ -220,5 +252,30 @@ fl_status fl_picture_prepare(const fl_image *image, const fl_data_shape *shape, 
                                  input + channel * shape->height * shape->width, error);
     }
     free(grey.values);
+    return status;
+}
+
+static fl_status read_resized(const char *path, const fl_data_shape *shape, float *input, fl_error *error) {
+    size_t size = (size_t)(shape->channels * shape->height * shape->width);
+    uint8_t *pixels = malloc(size);
+    fl_status status = pixels ? fl_image_fit(path, (size_t)shape->channels, (size_t)shape->height,
+                                             (size_t)shape->width, pixels, error)
+                              : FL_NO_MEMORY(error);
+    for (size_t i = 0; status == FL_OK && i < size; i++)
+        input[i] = (float)pixels[i] / 255.0F;
+    free(pixels);
+    return status;
+}
+
+fl_status fl_picture_read(const char *path, const fl_data_shape *shape, bool as_is, float *input,
+                          fl_error *error) {
+    if (shape->style == FL_RESIZED)
+        return read_resized(path, shape, input, error);
+    fl_image image;
+    FL_TRY(fl_image_read(path, &image, error));
+    fl_status status = prepare_marks(&image, shape, as_is, input, error);
+    fl_image_free(&image);
+    if (status != FL_OK)
+        fl_error_prefix(error, "%s", path);
     return status;
 }

@@ -1,8 +1,8 @@
 #include "commands.h"
 
 static const fl_option options[] = {
-    {"top", "N", FL_OPTION_INTEGER, offsetof(fl_model_settings, top), "How many items to list (default 20)",
-     1, FL_MAX_ITEMS},
+    {"top", "N", FL_OPTION_INTEGER, offsetof(fl_model_settings, top),
+     "How many items or words to list (default 20)", 1, FL_MAX_ITEMS},
     {"as-is", NULL, FL_OPTION_FLAG, offsetof(fl_model_settings, as_is),
      "Only resize a picture: do not invert, crop or centre", 0, 0},
     {"min-score", "S", FL_OPTION_NUMBER, offsetof(fl_model_settings, min_score),
@@ -18,7 +18,7 @@ const fl_command fl_predict_command = {
     .name = "fl_model predict",
     .operands = "MODEL INPUT...",
     .summary =
-        "Classify PNG or JPEG pictures, or find their objects; or recommend the click after these items.",
+        "Classify PNG or JPEG pictures, or find their objects; or give the likeliest next item or word.",
     .example = "fl_model predict runs/mnist_cnn/model.safetensors seven.png",
     .min_operands = 2,
     .max_operands = SIZE_MAX,

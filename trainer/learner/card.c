@@ -51,13 +51,15 @@ fl_status fl_card_set_layers(json_t *card, const json_t *layers, fl_error *error
 /* Layers can be fed anything, so their card's `input` decides. */
 static fl_sample_kind kind_of_input(const json_t *card) {
     const char *input = json_string_value(json_object_get(card, "input"));
-    return !input ? FL_SAMPLE_IMAGE : FL_SAMPLE_SESSION;
+    return !input ? FL_SAMPLE_IMAGE : strcmp(input, "text") == 0 ? FL_SAMPLE_TEXT : FL_SAMPLE_SESSION;
 }
 
 static fl_status read_shape(const json_t *card, const char *name, fl_data_shape *shape, fl_error *error) {
     fl_sample_kind kind = kind_of_input(card);
     if (!json_object_get(card, "layers"))
         FL_TRY(fl_model_sample_kind(name, &kind, error));
+    if (kind == FL_SAMPLE_SESSION && kind_of_input(card) == FL_SAMPLE_TEXT)
+        kind = FL_SAMPLE_TEXT;
     const json_t *labels = json_object_get(card, "labels");
     bool valid = json_is_array(labels);
     for (size_t i = 0; valid && i < json_array_size(labels); i++)
@@ -84,7 +86,7 @@ static fl_status read_options(json_t *object, fl_model_option options[MAX_OPTION
 }
 
 static fl_description_data data_of(const fl_data_shape *shape) {
-    return (fl_description_data){.kind = shape->kind,
+    return (fl_description_data){.kind = shape->kind == FL_SAMPLE_TEXT ? FL_SAMPLE_SESSION : shape->kind,
                                  .shape = {shape->channels, shape->height, shape->width},
                                  .classes = shape->classes};
 }

@@ -147,7 +147,7 @@ static fl_status make_supply(native *self, engine *worker, int64_t max_batch, bo
     } else {
         FL_TRY(fl_batcher_new(&self->shape, max_batch, &worker->batcher, error));
     }
-    if (self->shape.kind == FL_SAMPLE_SESSION) {
+    if (self->shape.kind == FL_SAMPLE_SESSION || self->shape.kind == FL_SAMPLE_TEXT) {
         worker->frequencies = calloc((size_t)self->shape.classes, sizeof *worker->frequencies);
         if (!worker->frequencies)
             return FL_NO_MEMORY(error);

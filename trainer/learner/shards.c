@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "datasets/partition.h"
 #include "datasets/scenes.h"
+#include "datasets/words.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,8 @@ struct fl_shards {
     fl_partition parts[SPLITS];
     fl_click_counts counts[SPLITS]; /* of all that was read */
     fl_scene_counts scenes[SPLITS]; /* likewise */
+    fl_word_counts words[SPLITS];
+    const char *unforeseen; /* the format of images that look otherwise than the model's card says */
     size_t site_count;
     site sites[];
 };
@@ -87,6 +90,9 @@ static fl_status load(fl_shards *shards, const fl_shards_request *request, fl_er
             fl_scene_counts scenes = fl_dataset_scene_counts(dataset);
             fl_click_counts_add(&shards->counts[split], fl_dataset_click_counts(dataset));
             fl_scene_counts_add(&shards->scenes[split], &scenes);
+            fl_word_counts_add(&shards->words[split], dataset);
+            if (fl_dataset_size(dataset) > 0 && fl_dataset_shape(dataset).style != request->shape.style)
+                shards->unforeseen = fl_dataset_format(dataset);
         }
     }
     if (request->data || strcmp(recipe->data.partition, "none") == 0)
@@ -179,7 +185,13 @@ void fl_shards_announce(const fl_shards *shards) {
             fl_log("%s data: %s", name, fl_click_counts_summarise(counts).text);
         if (shards->scenes[split].pictures > 0)
             fl_log("%s data: %s", name, fl_scene_counts_summarise(&shards->scenes[split]).text);
+        if (shards->words[split].words > 0)
+            fl_log("%s text: %s", name, fl_word_counts_summarise(&shards->words[split]).text);
     }
+    if (shards->unforeseen)
+        fl_log("warning: the job was planned for images of another look than this %s data, so fl_model "
+               "predict will prepare pictures otherwise; set data.format, or give the job a schema.yaml",
+               shards->unforeseen);
     if (shards->scenes[TRAIN].pictures > 0 && shards->scenes[TEST].pictures == 0)
         fl_log("test data: none, so nothing is scored here; data.test can name some, or hold out a fraction");
     if (shards->scenes[TRAIN].pictures == 0 && shards->scenes[TEST].pictures > 0)

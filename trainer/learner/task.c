@@ -1,6 +1,7 @@
 #include "trainer/learner/task.h"
 
 #include "datasets/framing.h"
+#include "datasets/images.h"
 
 #include <math.h>
 #include <string.h>
@@ -8,15 +9,30 @@
 enum { PIXEL_DIVISOR = 255 };
 
 static json_t *write_image_input(const fl_data_shape *shape) {
-    return json_pack("{s:[I, I, I], s:{s:i}}", "input", (json_int_t)shape->channels,
+    const char *style = shape->style == FL_LIGHT_ON_DARK ? NULL : fl_picture_style_name(shape->style);
+    return json_pack("{s:[I, I, I], s:{s:i, s:s*}}", "input", (json_int_t)shape->channels,
                      (json_int_t)shape->height, (json_int_t)shape->width, "preprocessing", "divide_by",
-                     PIXEL_DIVISOR);
+                     PIXEL_DIVISOR, "pictures", style);
 }
 
 /* To pass over an unknown step would feed the model other values than it was trained on. */
 static fl_status refuse_preprocessing(const char *known, fl_error *error) {
     return FL_REJECT(error, "the model card's preprocessing is not %s, the only kind that Flurry %s applies",
                      known, FL_VERSION);
+}
+
+static fl_status read_vocabulary(const json_t *card, fl_data_shape *shape, fl_error *error) {
+    const json_t *labels = json_object_get(card, "labels");
+    shape->classes = (int64_t)json_array_size(labels);
+    FL_TRY(fl_vocabulary_new(&shape->vocabulary, error));
+    for (size_t i = 0; i < json_array_size(labels); i++) {
+        const char *id = json_string_value(json_array_get(labels, i));
+        int32_t index = 0;
+        FL_TRY(fl_vocabulary_add(shape->vocabulary, id, &index, error));
+        if ((size_t)index != i)
+            return FL_REJECT(error, "the model card lists the item '%s' twice", id);
+    }
+    return FL_OK;
 }
 
 static fl_status read_image_input(const json_t *card, fl_data_shape *shape, fl_error *error) {
@@ -29,10 +45,15 @@ static fl_status read_image_input(const json_t *card, fl_data_shape *shape, fl_e
                              .width = sizes[2],
                              .classes = (int64_t)json_array_size(json_object_get(card, "labels"))};
     const json_t *steps = json_object_get(card, "preprocessing");
-    if (json_object_size(steps) != 1 ||
+    const json_t *style = json_object_get(steps, "pictures");
+    if (json_object_size(steps) != (style ? 2 : 1) ||
+        (style && fl_picture_style_find(json_string_value(style), &shape->style, error) != FL_OK) ||
         json_number_value(json_object_get(steps, "divide_by")) != PIXEL_DIVISOR)
         return refuse_preprocessing("{\"divide_by\": 255}", error);
-    return FL_OK;
+    fl_status status = read_vocabulary(card, shape, error);
+    if (status == FL_INVALID) /* labels that repeat can still be shown, though not looked up */
+        fl_data_shape_free(shape);
+    return status == FL_INVALID ? FL_OK : status;
 }
 
 static size_t image_figures(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]) {
@@ -54,19 +75,8 @@ static fl_status read_session_input(const json_t *card, fl_data_shape *shape, fl
     const json_t *steps = json_object_get(card, "preprocessing");
     if (!json_is_object(steps) || json_object_size(steps) != 0)
         return refuse_preprocessing("{}", error);
-    const json_t *labels = json_object_get(card, "labels");
-    fl_vocabulary *items = NULL;
-    FL_TRY(fl_vocabulary_new(&items, error));
-    fl_status status = FL_OK;
-    for (size_t i = 0; status == FL_OK && i < json_array_size(labels); i++) {
-        const char *id = json_string_value(json_array_get(labels, i));
-        int32_t index = 0;
-        status = fl_vocabulary_add(items, id, &index, error);
-        if (status == FL_OK && (size_t)index != i)
-            status = FL_REJECT(error, "the model card lists the item '%s' twice", id);
-    }
-    *shape = fl_sessions_shape(items);
-    return status;
+    *shape = (fl_data_shape){.kind = FL_SAMPLE_SESSION};
+    return read_vocabulary(card, shape, error);
 }
 
 static size_t session_figures(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]) {
@@ -75,6 +85,27 @@ static size_t session_figures(const fl_totals *totals, bool training, fl_figure 
     figures[1] = (fl_figure){"recall_at_20", (double)totals->correct, (double)totals->samples};
     figures[2] = (fl_figure){"mrr_at_20", totals->reciprocal_ranks, (double)totals->samples};
     return training ? 1 : 3;
+}
+
+static json_t *write_text_input(const fl_data_shape *shape) {
+    return json_pack("{s:s, s:{s:I}}", "input", "text", "preprocessing", "num_steps",
+                     (json_int_t)shape->steps);
+}
+
+static fl_status read_text_input(const json_t *card, fl_data_shape *shape, fl_error *error) {
+    const json_t *steps = json_object_get(card, "preprocessing");
+    *shape = (fl_data_shape){.kind = FL_SAMPLE_TEXT,
+                             .steps = json_integer_value(json_object_get(steps, "num_steps"))};
+    if (json_object_size(steps) != 1 || shape->steps < 1)
+        return refuse_preprocessing("{\"num_steps\": N}", error);
+    return read_vocabulary(card, shape, error);
+}
+
+static size_t text_figures(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]) {
+    (void)training;
+    figures[0] = (fl_figure){"loss", totals->loss, (double)totals->samples};
+    figures[1] = (fl_figure){"exp:perplexity", totals->loss, (double)totals->samples};
+    return 2;
 }
 
 static json_t *write_channels(const float values[3]) {
@@ -127,6 +158,7 @@ const fl_task_type *fl_task_type_of(fl_sample_kind kind) {
         [FL_SAMPLE_IMAGE] = {write_image_input, read_image_input, image_figures},
         [FL_SAMPLE_SESSION] = {write_session_input, read_session_input, session_figures},
         [FL_SAMPLE_SCENE] = {write_scene_input, read_scene_input, scene_figures},
+        [FL_SAMPLE_TEXT] = {write_text_input, read_text_input, text_figures},
     };
     return &types[kind];
 }

@@ -2,15 +2,14 @@
 
 #include "datasets/formats/scenes/finder.h"
 #include "datasets/formats/scenes/mend.h"
+#include "datasets/parallel.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_THREADS = 8, PICTURES_A_THREAD = 32, CLASSES_SHOWN = 8, FEWEST_FRACTIONS = 8 };
+enum { CLASSES_SHOWN = 8, FEWEST_FRACTIONS = 8 };
 
 fl_status fl_scene_builder_start(fl_scene_builder *builder, const fl_data_source *source, fl_error *error) {
     *builder = (fl_scene_builder){.source = source,
@@ -101,56 +100,16 @@ fl_status fl_scene_builder_add(fl_scene_builder *builder, const fl_stated_scene 
     return note_folder(builder, scene->path, error);
 }
 
-/* Pictures are handed out in order and each is seen through, so the first bad one is always found. */
 typedef struct {
     const fl_dataset *dataset;
     fl_image_header *headers;
-    atomic_size_t next;
 } inspection;
 
-typedef struct {
-    inspection *shared;
-    pthread_t thread;
-    size_t index; /* of the picture that `status` is about */
-    fl_status status;
-    fl_error error;
-} inspector;
-
-static void *inspect(void *context) {
-    inspector *self = context;
-    const fl_dataset *dataset = self->shared->dataset;
-    while (self->status == FL_OK &&
-           (self->index = atomic_fetch_add(&self->shared->next, 1)) < dataset->size) {
-        const char *path = fl_dataset_scene(dataset, self->index).path;
-        self->status = fl_require_file(path, &self->error);
-        if (self->status == FL_OK)
-            self->status = fl_image_check(path, &self->shared->headers[self->index], &self->error);
-    }
-    atomic_store(&self->shared->next, dataset->size);
-    return NULL;
-}
-
-static fl_status check_pictures(const fl_dataset *dataset, fl_image_header *headers, fl_error *error) {
-    cpu_set_t cpus;
-    size_t wanted = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
-    wanted = FL_MIN(FL_MIN(wanted, MAX_THREADS), dataset->size / PICTURES_A_THREAD);
-    inspection shared = {.dataset = dataset, .headers = headers};
-    inspector inspectors[MAX_THREADS];
-    for (size_t i = 0; i < MAX_THREADS; i++)
-        inspectors[i] = (inspector){.shared = &shared};
-    size_t count = 1;
-    while (count < wanted &&
-           pthread_create(&inspectors[count].thread, NULL, inspect, &inspectors[count]) == 0)
-        count++;
-    inspect(&inspectors[0]);
-    const inspector *first = &inspectors[0];
-    for (size_t i = 1; i < count; i++) {
-        pthread_join(inspectors[i].thread, NULL);
-        first = inspectors[i].index < first->index ? &inspectors[i] : first;
-    }
-    if (first->status != FL_OK)
-        *error = first->error;
-    return first->status;
+static fl_status check_picture(void *context, size_t index, fl_error *error) {
+    const inspection *self = context;
+    const char *path = fl_dataset_scene(self->dataset, index).path;
+    FL_TRY(fl_require_file(path, error));
+    return fl_image_check(path, &self->headers[index], error);
 }
 
 /* A conversion from YOLO's format often leaves its fractions, which as pixels would train nothing. */
@@ -188,7 +147,7 @@ fl_status fl_scene_builder_finish(fl_scene_builder *builder, fl_dataset **datase
     made->labels = calloc(made->size + 1, sizeof *made->labels);
     fl_image_header *headers = calloc(made->size + 1, sizeof *headers);
     fl_status status = made->paths && made->objects && made->labels && headers
-                           ? check_pictures(made, headers, error)
+                           ? fl_parallel_each(made->size, check_picture, &(inspection){made, headers}, error)
                            : FL_NO_MEMORY(error);
     if (status == FL_OK)
         fl_scenes_mend(made->scenes, headers, made->size, made->objects->data);

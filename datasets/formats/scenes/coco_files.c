@@ -1,34 +1,15 @@
 #include "datasets/formats/scenes/coco_files.h"
 
+#include "datasets/split_files.h"
 #include "datasets/text/lines.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
 enum { GLANCE = 1 << 16 };
 
-typedef enum { TRAINVAL, TRAIN, TEST, VAL, UNNAMED, ROLES } role;
-
 bool fl_is_json_name(const char *name) {
     return fl_has_ending(name, ".json") || fl_has_ending(name, ".json.gz");
-}
-
-static role role_of(const char *name) {
-    static const struct {
-        const char *word;
-        role meaning;
-    } words[] = {{"trainval", TRAINVAL}, {"train", TRAIN},    {"training", TRAIN},
-                 {"test", TEST},         {"testing", TEST},   {"val", VAL},
-                 {"valid", VAL},         {"validation", VAL}, {"minival", VAL}};
-    for (size_t length = 0; *name; name += FL_MAX(length, 1)) {
-        for (length = 0; isalpha((unsigned char)name[length]);)
-            length++;
-        for (size_t i = 0; i < FL_COUNT(words); i++)
-            if (strlen(words[i].word) == length && strncasecmp(words[i].word, name, length) == 0)
-                return words[i].meaning;
-    }
-    return UNNAMED;
 }
 
 /* COCO's own downloads have files for other tasks beside the instances. */
@@ -56,24 +37,24 @@ static bool looks_like_coco(const char *path) {
 }
 
 typedef struct {
-    fl_path files[ROLES], rivals[ROLES];
+    fl_path files[FL_ROLES], rivals[FL_ROLES];
 } survey;
 
 /* Looks in the folder, in its annotations/, and in those named for a split, whose role their files take. */
-static void look_in(survey *found, const char *folder, role given, bool named_for_them) {
+static void look_in(survey *found, const char *folder, fl_split_role given, bool named_for_them) {
     fl_listing listing = fl_listing_read(folder);
     for (size_t i = 0; i < listing.count; i++) {
         const char *name = listing.entries[i]->d_name;
         bool annotations = strcasecmp(name, "annotations") == 0;
         if (!fl_is_json_name(name) &&
-            (named_for_them || (!annotations && (given != UNNAMED || fl_picture_ending(name)))))
+            (named_for_them || (!annotations && (given != FL_ROLE_UNNAMED || fl_picture_ending(name)))))
             continue;
-        role own = given != UNNAMED ? given : role_of(name);
+        fl_split_role own = given != FL_ROLE_UNNAMED ? given : fl_split_role_of(name);
         fl_path path;
         fl_error ignored;
         if (fl_path_join(&path, folder, name, &ignored) != FL_OK)
             continue;
-        if (!fl_is_json_name(name) && (annotations || own != UNNAMED))
+        if (!fl_is_json_name(name) && (annotations || own != FL_ROLE_UNNAMED))
             look_in(found, path.text, own, annotations);
         else if (fl_is_json_name(name) && !is_for_other_task(name) &&
                  (named_for_them || looks_like_coco(path.text)))
@@ -82,7 +63,7 @@ static void look_in(survey *found, const char *folder, role given, bool named_fo
     fl_listing_free(&listing);
 }
 
-static fl_status take(const survey *found, role wanted, fl_path *file, fl_error *error) {
+static fl_status take(const survey *found, fl_split_role wanted, fl_path *file, fl_error *error) {
     *file = found->files[wanted];
     if (!found->rivals[wanted].text[0])
         return FL_OK;
@@ -97,13 +78,16 @@ fl_status fl_coco_layout_find(const char *path, bool must_train, fl_coco_layout 
     if (!fl_is_folder(path))
         return fl_path_format(&layout->train, error, "%s", path);
     survey found = {0};
-    look_in(&found, path, UNNAMED, false);
-    role train = found.files[TRAINVAL].text[0] ? TRAINVAL : found.files[TRAIN].text[0] ? TRAIN : UNNAMED;
-    role test = found.files[TEST].text[0] || train == TRAINVAL ? TEST : VAL;
-    if (must_train && !found.files[train].text[0] && test == VAL)
-        return take(&found, VAL, &layout->train, error);
+    look_in(&found, path, FL_ROLE_UNNAMED, false);
+    fl_split_role train = found.files[FL_ROLE_TRAINVAL].text[0] ? FL_ROLE_TRAINVAL
+                          : found.files[FL_ROLE_TRAIN].text[0]  ? FL_ROLE_TRAIN
+                                                                : FL_ROLE_UNNAMED;
+    fl_split_role test =
+        found.files[FL_ROLE_TEST].text[0] || train == FL_ROLE_TRAINVAL ? FL_ROLE_TEST : FL_ROLE_VAL;
+    if (must_train && !found.files[train].text[0] && test == FL_ROLE_VAL)
+        return take(&found, FL_ROLE_VAL, &layout->train, error);
     /* A file of no named split may well be the whole, with the test pictures in it. */
-    if (train == UNNAMED && found.files[train].text[0] && found.files[test].text[0])
+    if (train == FL_ROLE_UNNAMED && found.files[train].text[0] && found.files[test].text[0])
         found.rivals[train] = found.files[test];
     FL_TRY(take(&found, train, &layout->train, error));
     return take(&found, test, &layout->test, error);
@@ -116,12 +100,12 @@ static bool holds_picture(fl_finder *finder, const char *file_name, const fl_coc
 }
 
 /* A folder that names the same split in other words, as val2017/ does for valid_annotations.json. */
-static bool try_synonyms(fl_finder *finder, const char *parent, role wanted, const char *file_name,
+static bool try_synonyms(fl_finder *finder, const char *parent, fl_split_role wanted, const char *file_name,
                          fl_coco_pictures *pictures) {
     fl_listing listing = fl_listing_read(parent);
     bool found = false;
     for (size_t i = 0; !found && i < listing.count; i++)
-        found = role_of(listing.entries[i]->d_name) == wanted &&
+        found = fl_split_role_of(listing.entries[i]->d_name) == wanted &&
                 fl_finder_find(finder, parent, listing.entries[i]->d_name, &pictures->folder) &&
                 holds_picture(finder, file_name, pictures);
     fl_listing_free(&listing);
@@ -153,8 +137,8 @@ bool fl_coco_pictures_find(fl_finder *finder, const char *json, const char *file
             holds_picture(finder, file_name, pictures))
             return true;
     }
-    const role wanted = role_of(name);
-    for (size_t round = 0; wanted != UNNAMED && round < 2 * FL_COUNT(roots); round++) {
+    const fl_split_role wanted = fl_split_role_of(name);
+    for (size_t round = 0; wanted != FL_ROLE_UNNAMED && round < 2 * FL_COUNT(roots); round++) {
         const char *root = roots[round % FL_COUNT(roots)].text;
         fl_path images;
         pictures->plain_names = round >= FL_COUNT(roots);

@@ -1,21 +1,13 @@
 #include "datasets/formats/scenes/coco_json.h"
 
 #include "datasets/formats/scenes/finder.h"
-#include "datasets/text/lines.h"
+#include "datasets/text/json_stream.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <yajl/yajl_parse.h>
 
-/* YAJL scans an unfinished string again with each block, so both are large and the string is limited. */
-enum {
-    BLOCK = 1 << 20,
-    MAX_TOKEN_BYTES = 32 << 20,
-    MAX_DEPTH = 64,
-    MAX_ENTRIES = 200000000,
-    BOX_NUMBERS = 4
-};
+enum { MAX_ENTRIES = 200000000, BOX_NUMBERS = 4 };
 
 /* The depths at which the members of each are met. */
 enum { IN_DOCUMENT = 1, IN_LIST, IN_ENTRY, IN_FIELD };
@@ -55,11 +47,9 @@ static const struct {
 };
 
 typedef struct {
+    fl_json_stream stream;
     fl_coco_file *file;
-    fl_status status;
-    fl_error *error;
     int depth;
-    bool stirred; /* a token has ended in this block */
     list in_list; /* LISTS and FIELDS stand for any other */
     field in_field;
     bool seen[LISTS];
@@ -75,11 +65,10 @@ typedef struct {
 } reader;
 
 static int settle(reader *self, fl_status status) {
-    self->status = status;
-    self->stirred = true;
     if (status != FL_OK && self->depth >= IN_LIST && self->in_list != LISTS)
-        fl_error_prefix(self->error, "%s[%zu]", list_names[self->in_list], self->counts[self->in_list]);
-    return status == FL_OK;
+        fl_error_prefix(self->stream.error, "%s[%zu]", list_names[self->in_list],
+                        self->counts[self->in_list]);
+    return fl_json_stream_settle(&self->stream, status);
 }
 
 /* 7, 7.0 and "7" are one id. */
@@ -91,11 +80,11 @@ static fl_status read_id(reader *self, fl_vocabulary *ids, const char *text) {
         fl_format(plain, sizeof plain, "%" PRId64, (int64_t)number);
         text = plain;
     }
-    return fl_vocabulary_add(ids, text, &self->entry.keys[self->in_field], self->error);
+    return fl_vocabulary_add(ids, text, &self->entry.keys[self->in_field], self->stream.error);
 }
 
 static fl_status refuse_box(reader *self) {
-    return FL_REJECT(self->error, "bbox must be four numbers of pixels: [left, top, width, height]");
+    return FL_REJECT(self->stream.error, "bbox must be four numbers of pixels: [left, top, width, height]");
 }
 
 static fl_status read_field(reader *self, char *text) {
@@ -124,7 +113,7 @@ static fl_status read_field(reader *self, char *text) {
         return FL_OK;
     case ISCROWD:
         if (!fl_parse_number(text, &number))
-            return FL_REJECT(self->error, "iscrowd is '%.40s'; it must be 0 or 1", text);
+            return FL_REJECT(self->stream.error, "iscrowd is '%.40s'; it must be 0 or 1", text);
         self->entry.flag = number != 0;
         return FL_OK;
     default:
@@ -132,28 +121,28 @@ static fl_status read_field(reader *self, char *text) {
             fl_class_name_tidy(text);
         self->entry.name = file->names.size;
         fl_text_add(&file->names, text, strlen(text) + 1);
-        return file->names.failed ? FL_NO_MEMORY(self->error) : FL_OK;
+        return file->names.failed ? FL_NO_MEMORY(self->stream.error) : FL_OK;
     }
 }
 
 static fl_status refuse_document(reader *self) {
     return FL_REJECT(
-        self->error,
+        self->stream.error,
         "it is not COCO annotations, which are an object with the lists images, annotations and categories");
 }
 
 static int on_number(void *context, const char *text, size_t size) {
     reader *self = context;
-    self->stirred = true;
+    self->stream.stirred = true;
     if (self->depth == 0)
         return settle(self, refuse_document(self));
     if (self->in_list != LISTS && self->depth == IN_LIST)
-        return settle(self, FL_REJECT(self->error, "it must be an object"));
+        return settle(self, FL_REJECT(self->stream.error, "it must be an object"));
     if (self->in_field == FIELDS || (self->depth != IN_ENTRY && self->in_field != BBOX))
         return true;
     fl_path value;
     if (size >= sizeof value.text || memchr(text, '\0', size))
-        return settle(self, FL_REJECT(self->error, "%s is too long, or holds a zero byte",
+        return settle(self, FL_REJECT(self->stream.error, "%s is too long, or holds a zero byte",
                                       fields[self->in_field].name));
     memcpy(value.text, text, size);
     value.text[size] = '\0';
@@ -192,17 +181,17 @@ static int on_key(void *context, const unsigned char *key, size_t size) {
 }
 
 static fl_status enter(reader *self, bool is_object) {
-    if (self->depth == MAX_DEPTH)
-        return FL_REJECT(self->error, "it is nested past the limit of %d", MAX_DEPTH);
+    if (self->depth == FL_MAX_JSON_DEPTH)
+        return FL_REJECT(self->stream.error, "it is nested past the limit of %d", FL_MAX_JSON_DEPTH);
     if (self->depth == 0 && !is_object)
         return refuse_document(self);
     if (self->depth == IN_DOCUMENT && self->in_list != LISTS) {
         if (is_object || self->seen[self->in_list])
-            return FL_REJECT(self->error, "%s must be one list", list_names[self->in_list]);
+            return FL_REJECT(self->stream.error, "%s must be one list", list_names[self->in_list]);
         self->seen[self->in_list] = true;
     }
     if (self->depth == IN_LIST && self->in_list != LISTS && !is_object)
-        return FL_REJECT(self->error, "it must be an object");
+        return FL_REJECT(self->stream.error, "it must be an object");
     if (self->depth == IN_LIST)
         memset(&self->entry, 0, sizeof self->entry);
     self->depth++;
@@ -221,9 +210,9 @@ static fl_status keep_entry(reader *self) {
     for (field each = ID; each < FIELDS; each++)
         if (fields[each].required && (fields[each].lists >> self->in_list & 1) && !self->entry.has[each])
             return each == BBOX ? refuse_box(self)
-                                : FL_REJECT(self->error, "it has no %s; add one", fields[each].name);
+                                : FL_REJECT(self->stream.error, "it has no %s; add one", fields[each].name);
     if (self->counts[self->in_list] == MAX_ENTRIES)
-        return FL_REJECT(self->error, "the list is past the limit of %d entries", MAX_ENTRIES);
+        return FL_REJECT(self->stream.error, "the list is past the limit of %d entries", MAX_ENTRIES);
     fl_coco_file *file = self->file;
     const int32_t *keys = self->entry.keys;
     const double *box = self->entry.box;
@@ -244,7 +233,7 @@ static fl_status keep_entry(reader *self) {
     }
     self->counts[self->in_list]++;
     return file->images.failed || file->categories.failed || file->annotations.failed
-               ? FL_NO_MEMORY(self->error)
+               ? FL_NO_MEMORY(self->stream.error)
                : FL_OK;
 }
 
@@ -254,51 +243,6 @@ static int on_end(void *context) {
     if (ends_entry)
         self->in_field = FIELDS;
     return settle(self, ends_entry ? keep_entry(self) : FL_OK);
-}
-
-static int64_t count_lines(const char *text, size_t size) {
-    int64_t count = 0;
-    for (size_t i = 0; i < size; i++)
-        count += text[i] == '\n';
-    return count;
-}
-
-static fl_status explain(reader *self, yajl_handle parser, const char *path, int64_t line) {
-    if (self->status == FL_OK) {
-        unsigned char *cause = yajl_get_error(parser, false, NULL, 0);
-        const char *text = cause ? (const char *)cause : "";
-        settle(self, FL_REJECT(self->error, "damaged JSON (%.*s); correct it, or export it again",
-                               (int)strcspn(text, ".\n"), text));
-        yajl_free_error(parser, cause);
-    }
-    fl_error_prefix(self->error, "%s:%" PRId64, path, line);
-    return self->status;
-}
-
-static fl_status parse(reader *self, yajl_handle parser, fl_lines *lines, const char *path, fl_text *block) {
-    int64_t line = 1;
-    size_t token_bytes = 0;
-    do {
-        block->size = 0;
-        self->stirred = false;
-        FL_TRY(fl_lines_read(lines, BLOCK, block, self->error));
-        if (yajl_parse(parser, (const unsigned char *)block->data, block->size) != yajl_status_ok)
-            return explain(
-                self, parser, path,
-                line + count_lines(block->data, FL_MIN(yajl_get_bytes_consumed(parser), block->size)));
-        line += count_lines(block->data, block->size);
-        token_bytes = self->stirred ? 0 : token_bytes + block->size;
-        if (token_bytes > MAX_TOKEN_BYTES)
-            return FL_REJECT(self->error, "%s:%" PRId64 ": a value is longer than the limit of %d MiB", path,
-                             line, MAX_TOKEN_BYTES >> 20);
-    } while (block->size >= BLOCK);
-    if (yajl_complete_parse(parser) != yajl_status_ok)
-        return explain(self, parser, path, line);
-    for (list each = IMAGES; each < LISTS; each++)
-        if (!self->seen[each])
-            return FL_REJECT(self->error, "%s has no list of %s; name a file of COCO's object instances",
-                             path, list_names[each]);
-    return FL_OK;
 }
 
 fl_status fl_coco_file_read(const char *path, fl_coco_file *file, fl_error *error) {
@@ -315,17 +259,13 @@ fl_status fl_coco_file_read(const char *path, fl_coco_file *file, fl_error *erro
     FL_TRY(fl_require_file(path, error));
     FL_TRY(fl_vocabulary_new(&file->image_ids, error));
     FL_TRY(fl_vocabulary_new(&file->category_ids, error));
-    fl_lines *lines = NULL;
-    FL_TRY(fl_lines_open(path, &lines, error));
-    reader self = {.file = file, .error = error, .in_list = LISTS, .in_field = FIELDS};
-    yajl_handle parser = yajl_alloc(&callbacks, NULL, &self);
-    fl_text block = {0};
-    fl_status status = parser ? parse(&self, parser, lines, path, &block) : FL_NO_MEMORY(error);
-    if (parser)
-        yajl_free(parser);
-    fl_text_free(&block);
-    fl_lines_close(lines);
-    return status;
+    reader self = {.stream.error = error, .file = file, .in_list = LISTS, .in_field = FIELDS};
+    FL_TRY(fl_json_stream_read(path, &callbacks, &self.stream));
+    for (list each = IMAGES; each < LISTS; each++)
+        if (!self.seen[each])
+            return FL_REJECT(error, "%s has no list of %s; name a file of COCO's object instances", path,
+                             list_names[each]);
+    return FL_OK;
 }
 
 void fl_coco_file_free(fl_coco_file *file) {
