@@ -6,7 +6,7 @@
 #include "datasets/images.h"
 #include "datasets/split_files.h"
 #include "datasets/storage.h"
-#include "datasets/stream.h"
+#include "datasets/text/lines.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

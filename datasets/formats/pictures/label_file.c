@@ -61,14 +61,27 @@ static bool find_split_folder(label_file *self, const char *path) {
     return found;
 }
 
+/* Whether a row that names no picture is that of a missing one, and not a title or a header. */
+static bool is_entry(const fl_row *row, const fl_row *next) {
+    static const char *const headings[] = {"id",   "file",    "filename", "image",  "img",   "name",
+                                           "path", "picture", "label",    "labels", "class", "category"};
+    const char *ends[] = {row->cells[0], row->cells[row->count - 1]};
+    if (row->count == 1)
+        return false;
+    if (strpbrk(ends[0], "0123456789") || fl_any_picture_ending(ends[0]) > 0 ||
+        (fl_cell_is_integer(ends[1]) && row->count == next->count))
+        return true;
+    for (size_t i = 0; i < FL_COUNT(headings); i++)
+        if (fl_name_has_word(ends[0], headings[i]) || fl_name_has_word(ends[1], headings[i]))
+            return false;
+    return row->count == next->count;
+}
+
 static bool find_first_row(label_file *self, const fl_glimpse *glimpse) {
     fl_path found;
     for (size_t i = 0; i < FL_MIN(glimpse->count, FL_TITLE_ROWS); i++) {
         if (glimpse->rows[i].count > 1 && find_row_picture(self, &glimpse->rows[i], &found) > 0) {
-            /* A row above it that ends in a number too is no heading, but a picture that is missing. */
-            while (i > 0 && glimpse->rows[i - 1].count == glimpse->rows[i].count &&
-                   (fl_any_picture_ending(glimpse->rows[i - 1].cells[0]) > 0 ||
-                    strpbrk(glimpse->rows[i - 1].cells[0], "0123456789")))
+            while (i > 0 && is_entry(&glimpse->rows[i - 1], &glimpse->rows[i]))
                 i--;
             self->first_line = glimpse->rows[i].line;
             return true;
