@@ -19,8 +19,9 @@ static fl_status explain(fl_json_stream *self, yajl_handle parser, const char *p
     if (self->status == FL_OK) {
         unsigned char *cause = yajl_get_error(parser, false, NULL, 0);
         const char *text = cause ? (const char *)cause : "";
-        self->status = FL_REJECT(self->error, "damaged JSON (%.*s); correct it, or export it again",
-                                 (int)strcspn(text, ".\n"), text);
+        fl_json_stream_settle(self,
+                              FL_REJECT(self->error, "damaged JSON (%.*s); correct it, or export it again",
+                                        (int)strcspn(text, ".\n"), text));
         yajl_free_error(parser, cause);
     }
     fl_error_prefix(self->error, "%s:%" PRId64, path, line);

@@ -12,6 +12,7 @@ enum { FL_MAX_JSON_DEPTH = 64 };
 /* The first member of what the callbacks get as their context. */
 typedef struct {
     fl_error *error;
+    void (*locate)(const void *context); /* puts the place in the document before the error's message */
     fl_status status;
     bool stirred; /* there was an event in this block */
 } fl_json_stream;
@@ -20,6 +21,8 @@ typedef struct {
 static inline int fl_json_stream_settle(fl_json_stream *stream, fl_status status) {
     stream->stirred = true;
     stream->status = status;
+    if (status != FL_OK)
+        stream->locate(stream);
     return status == FL_OK;
 }
 

@@ -121,7 +121,7 @@ def test_other_spellings_of_a_file_read_alike(tmp_path):
         ('{"x": ["to be or not"], "y": ["t"]}', ["FEMNIST", "texts"]),
         ('{"x": [[1]], "y": [-1]}', ["whole number"]),
         ('{"x": [[1]], "y": [1e9]}', ["out of range"]),
-        ('{"x": [[1, 1', ["damaged JSON"]),
+        ('{"x": [[1, 1', ["user 'a'", "damaged JSON"]),
         ('{"z": ' + "[" * 100, ["nested"]),
     ],
 )

@@ -27,9 +27,13 @@ static size_t count_of(const fl_text *numbers) {
     return numbers->size / sizeof(int32_t);
 }
 
-static int settle(reader *self, fl_status status) {
-    if (status == FL_INVALID && self->in_user_data && self->depth >= IN_USER)
+static void locate(const void *context) {
+    const reader *self = context;
+    if (self->in_user_data && self->depth >= IN_USER)
         fl_error_prefix(self->stream.error, "user '%s'", self->user);
+}
+
+static int settle(reader *self, fl_status status) {
     return fl_json_stream_settle(&self->stream, status);
 }
 
@@ -217,7 +221,7 @@ fl_status fl_leaf_file_read(const char *path, fl_leaf_samples *samples, fl_error
                                              .yajl_end_map = on_end,
                                              .yajl_start_array = on_array,
                                              .yajl_end_array = on_end};
-    reader self = {.stream.error = error, .samples = samples};
+    reader self = {.stream = {.error = error, .locate = locate}, .samples = samples};
     FL_TRY(fl_json_stream_read(path, &callbacks, &self.stream));
     return self.has_user_data
                ? FL_OK

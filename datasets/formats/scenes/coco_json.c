@@ -64,10 +64,14 @@ typedef struct {
     } entry;
 } reader;
 
-static int settle(reader *self, fl_status status) {
-    if (status != FL_OK && self->depth >= IN_LIST && self->in_list != LISTS)
+static void locate(const void *context) {
+    const reader *self = context;
+    if (self->depth >= IN_LIST && self->in_list != LISTS)
         fl_error_prefix(self->stream.error, "%s[%zu]", list_names[self->in_list],
                         self->counts[self->in_list]);
+}
+
+static int settle(reader *self, fl_status status) {
     return fl_json_stream_settle(&self->stream, status);
 }
 
@@ -259,7 +263,8 @@ fl_status fl_coco_file_read(const char *path, fl_coco_file *file, fl_error *erro
     FL_TRY(fl_require_file(path, error));
     FL_TRY(fl_vocabulary_new(&file->image_ids, error));
     FL_TRY(fl_vocabulary_new(&file->category_ids, error));
-    reader self = {.stream.error = error, .file = file, .in_list = LISTS, .in_field = FIELDS};
+    reader self = {
+        .stream = {.error = error, .locate = locate}, .file = file, .in_list = LISTS, .in_field = FIELDS};
     FL_TRY(fl_json_stream_read(path, &callbacks, &self.stream));
     for (list each = IMAGES; each < LISTS; each++)
         if (!self.seen[each])
