@@ -103,7 +103,7 @@ static void enqueue(void *context) {
 static void run(fl_cuda_engine *engine) {
     const fl_batch *batch = engine->pass->batch;
     fl_cuda_post_send(&engine->post);
-    if (engine->graph->sample_kind != FL_SAMPLE_IMAGE || engine->pass->purpose == FL_TO_PREDICT) {
+    if (!fl_cuda_has_samples(engine) || engine->pass->purpose == FL_TO_PREDICT) {
         enqueue(engine);
         return;
     }
@@ -165,6 +165,8 @@ static void add_tally(fl_totals *totals, const fl_tally *tally, bool has_parts) 
         totals->parts[part] += has_parts ? tally->losses[part] : 0;
     }
     totals->correct += (int64_t)tally->correct;
+    totals->in_top_k += (int64_t)tally->in_top_k;
+    totals->absolute_error += tally->absolute_error;
     totals->reciprocal_ranks += tally->reciprocal_ranks;
 }
 

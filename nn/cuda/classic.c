@@ -1,7 +1,5 @@
 #include "nn/cuda/classic.h"
 
-#include "nn/layers/normalisation.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -254,8 +252,8 @@ void fl_cudnn_normalise(fl_cudnn *cudnn, fl_cuda_lane *lane, const fl_cudnn_batc
     FL_CUDNN(cudnn->fault,
              cudnnBatchNormalizationForwardTraining(
                  lane->dnn, CUDNN_BATCHNORM_SPATIAL, &one, &zero, cudnn->input, norm->input, cudnn->input,
-                 output, cudnn->output, norm->weight, norm->bias, FL_NORM_MOMENTUM, norm->running_mean,
-                 norm->running_variance, FL_NORM_EPSILON, norm->saved_mean, norm->saved_inverse));
+                 output, cudnn->output, norm->weight, norm->bias, norm->momentum, norm->running_mean,
+                 norm->running_variance, norm->epsilon, norm->saved_mean, norm->saved_inverse));
 }
 
 void fl_cudnn_normalise_back(fl_cudnn *cudnn, fl_cuda_lane *lane, const fl_cudnn_batch_norm *norm,
@@ -265,5 +263,5 @@ void fl_cudnn_normalise_back(fl_cudnn *cudnn, fl_cuda_lane *lane, const fl_cudnn
                                lane->dnn, CUDNN_BATCHNORM_SPATIAL, &one, to_input.adds ? &one : &zero, &one,
                                &zero, cudnn->input, norm->input, cudnn->input, gradient, cudnn->input,
                                to_input.values, cudnn->output, norm->weight, to_weight, to_bias,
-                               FL_NORM_EPSILON, norm->saved_mean, norm->saved_inverse));
+                               norm->epsilon, norm->saved_mean, norm->saved_inverse));
 }

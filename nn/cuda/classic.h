@@ -3,6 +3,7 @@
 #ifndef FL_NN_CUDA_CLASSIC_H
 #define FL_NN_CUDA_CLASSIC_H
 
+#include "nn/cuda/kernels/sides.h"
 #include "nn/cuda/memory.h"
 #include "nn/graph.h"
 
@@ -16,8 +17,22 @@ void fl_cudnn_free(fl_cudnn *cudnn);
 /* A window's pass over a batch. */
 typedef struct {
     fl_extent input, output;
-    fl_window window;
+    fl_window window; /* all that cuDNN and Winograd's method read, so they cannot take an irregular node */
+    fl_slide way;
+    int64_t groups; /* of a convolution */
 } fl_cudnn_slide;
+
+static inline fl_side fl_side_of(fl_travel travel, int64_t cells, int64_t places) {
+    return (fl_side){(int32_t)cells,         (int32_t)places,        (int32_t)travel.kernel,
+                     (int32_t)travel.stride, (int32_t)travel.before, (int32_t)travel.after};
+}
+
+/* As our kernels take it. */
+static inline fl_sides fl_sides_of(const fl_cudnn_slide *slide) {
+    const fl_shape input = slide->input.shape, output = slide->output.shape;
+    return (fl_sides){fl_side_of(slide->way.down, input.height, output.height),
+                      fl_side_of(slide->way.across, input.width, output.width)};
+}
 
 /* Which of a convolution's three arrays is found from the others. Going back, `output` is its gradient. */
 typedef enum { FL_TO_OUTPUT, FL_TO_INPUT, FL_TO_WEIGHTS } fl_cudnn_direction;
@@ -42,6 +57,7 @@ typedef struct {
     const float *input, *weight, *bias;
     float *running_mean, *running_variance;
     float *saved_mean, *saved_inverse; /* for the backward pass */
+    double epsilon, momentum;
 } fl_cudnn_batch_norm;
 
 void fl_cudnn_normalise(fl_cudnn *cudnn, fl_cuda_lane *lane, const fl_cudnn_batch_norm *norm, float *output);

@@ -103,6 +103,9 @@ void fl_cuda_ask_kept(fl_cuda_operation *operation, void *pointer, size_t bytes)
 void fl_cuda_ask_brief(fl_cuda_operation *operation, void *pointer, size_t bytes, bool going_back);
 void fl_cuda_ask_scratch(fl_cuda_engine *engine, size_t bytes);
 
+/* For `plan`: fails if a node needs an array of more values than kernels can count. */
+void fl_cuda_check_size(fl_cuda_engine *engine, const fl_node *node, int64_t values);
+
 /* Each call is a promise to write the sink, so the next one for the same gradient adds. */
 fl_cuda_sink fl_cuda_gradient_sink(fl_cuda_engine *engine, size_t node);
 fl_cuda_sink fl_cuda_tensor_sink(fl_cuda_engine *engine, size_t tensor);
@@ -126,6 +129,12 @@ static inline bool fl_cuda_learns(const fl_cuda_engine *engine, size_t tensor) {
     return engine->settings.trains && engine->graph->layout.tensors[tensor].kind == FL_TENSOR_PARAMETER;
 }
 
+/* Whether a row is a sample, of images or of a table. A step's launches then depend only on how many it has.
+ */
+static inline bool fl_cuda_has_samples(const fl_cuda_engine *engine) {
+    return engine->graph->sample_kind == FL_SAMPLE_IMAGE || engine->graph->sample_kind == FL_SAMPLE_TABLE;
+}
+
 static inline bool fl_cuda_is_training(const fl_cuda_engine *engine) {
     return engine->pass->purpose == FL_TO_TRAIN;
 }
@@ -136,6 +145,11 @@ static inline int64_t fl_extent_area(fl_extent extent) {
 
 static inline int64_t fl_extent_size(fl_extent extent) {
     return extent.rows * fl_shape_size(extent.shape);
+}
+
+/* Whether a row's values are in another order here than channel by channel. */
+static inline bool fl_extent_is_interleaved(fl_extent extent) {
+    return extent.shape.channels > 1 && fl_extent_area(extent) > 1;
 }
 
 static inline const fl_cuda_value *fl_cuda_input(const fl_cuda_operation *operation) {

@@ -105,13 +105,22 @@ void fl_cuda_multiply(fl_cuda_lane *lane, fl_cuda_matrix left, fl_cuda_matrix ri
                               left.values, (int)left.pitch, &kept, product.values, (int)pitch));
 }
 
+void fl_cuda_multiply_parts(fl_cuda_lane *lane, int count, fl_cuda_matrix left, fl_cuda_matrix right,
+                            fl_cuda_sink products, int64_t pitch, fl_cuda_steps steps) {
+    const float one = 1, kept = products.adds ? 1 : 0;
+    if (count == 1)
+        fl_cuda_multiply(lane, left, right, products, pitch);
+    else
+        FL_CUBLAS(lane->fault,
+                  cublasSgemmStridedBatched(
+                      lane->blas, operation_of(right), operation_of(left), (int)right.columns, (int)left.rows,
+                      (int)left.columns, &one, right.values, (int)right.pitch, steps.right, left.values,
+                      (int)left.pitch, steps.left, &kept, products.values, (int)pitch, steps.product, count));
+}
+
 void fl_cuda_multiply_each(fl_cuda_lane *lane, int count, fl_cuda_matrix left, fl_cuda_matrix right,
                            fl_cuda_sink products) {
-    const float one = 1, kept = products.adds ? 1 : 0;
-    FL_CUBLAS(lane->fault, cublasSgemmStridedBatched(lane->blas, operation_of(right), operation_of(left),
-                                                     (int)right.columns, (int)left.rows, (int)left.columns,
-                                                     &one, right.values, (int)right.pitch,
-                                                     right.rows * right.columns, left.values, (int)left.pitch,
-                                                     left.rows * left.columns, &kept, products.values,
-                                                     (int)right.columns, left.rows * right.columns, count));
+    const fl_cuda_steps steps = {left.rows * left.columns, right.rows * right.columns,
+                                 left.rows * right.columns};
+    fl_cuda_multiply_parts(lane, count, left, right, products, right.columns, steps);
 }

@@ -90,4 +90,12 @@ void fl_cuda_multiply(fl_cuda_lane *lane, fl_cuda_matrix left, fl_cuda_matrix ri
 void fl_cuda_multiply_each(fl_cuda_lane *lane, int count, fl_cuda_matrix left, fl_cuda_matrix right,
                            fl_cuda_sink products);
 
+/* The same for matrices that are parts of others. Each begins so many values after the one before. */
+typedef struct {
+    int64_t left, right, product;
+} fl_cuda_steps;
+
+void fl_cuda_multiply_parts(fl_cuda_lane *lane, int count, fl_cuda_matrix left, fl_cuda_matrix right,
+                            fl_cuda_sink products, int64_t pitch, fl_cuda_steps steps);
+
 #endif

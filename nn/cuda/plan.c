@@ -11,7 +11,10 @@ static const fl_cuda_operation_type *const types[] = {
     &fl_cuda_norm_operation,          &fl_cuda_max_pool_operation,      &fl_cuda_dropout_operation,
     &fl_cuda_embedding_operation,     &fl_cuda_small_gru_operation,     &fl_cuda_gru_operation,
     &fl_cuda_scores_operation,        &fl_cuda_anchor_scores_operation, &fl_cuda_roi_align_operation,
-    &fl_cuda_region_scores_operation,
+    &fl_cuda_region_scores_operation, &fl_cuda_recurrent_operation,     &fl_cuda_pool_operation,
+    &fl_cuda_activation_operation,    &fl_cuda_elementwise_operation,   &fl_cuda_lrn_operation,
+    &fl_cuda_concat_operation,        &fl_cuda_slice_operation,         &fl_cuda_reshape_operation,
+    &fl_cuda_reduction_operation,
 };
 
 static size_t moment_back(const fl_cuda_operation *operation) {
@@ -43,18 +46,22 @@ void fl_cuda_ask_scratch(fl_cuda_engine *engine, size_t bytes) {
     engine->scratch_bytes = FL_MAX(engine->scratch_bytes, bytes);
 }
 
+/* The margin lets kernels step past the end in 32 bits. */
+void fl_cuda_check_size(fl_cuda_engine *engine, const fl_node *node, int64_t values) {
+    if (values > INT32_MAX - (1 << 20))
+        fl_cuda_fail(&engine->fault,
+                     "out of GPU memory: %s alone needs %.0f MiB, and an array must be under 8 GiB. Use a "
+                     "smaller batch",
+                     node->name, fl_mebibytes(fl_cuda_floats(values)));
+}
+
 static void measure_largest(fl_cuda_engine *engine, fl_extent *extents) {
     for (size_t i = 0; i < engine->graph->count; i++) {
         const fl_node *node = &engine->graph->nodes[i];
         extents[i] = (fl_extent){node->per_region ? engine->settings.max_regions : engine->settings.max_batch,
                                  node->shape};
-        /* Scores are found a few rows at a time. The margin lets kernels step past the end in 32 bits. */
-        if (node->layer.kind != FL_LAYER_SCORES && fl_extent_size(extents[i]) > INT32_MAX - (1 << 20))
-            fl_cuda_fail(
-                &engine->fault,
-                "out of GPU memory: %s alone needs %.0f MiB, and an array must be under 8 GiB. Use a "
-                "smaller batch",
-                node->name, fl_mebibytes(fl_cuda_floats(fl_extent_size(extents[i]))));
+        if (node->layer.kind != FL_LAYER_SCORES) /* which are found a few rows at a time */
+            fl_cuda_check_size(engine, node, fl_extent_size(extents[i]));
     }
     engine->extents = extents;
 }
@@ -111,8 +118,8 @@ static void match_operations(fl_cuda_engine *engine) {
             return;
         }
     }
-    if (graph->sample_kind == FL_SAMPLE_IMAGE)
-        add_operation(engine, &fl_cuda_classes_operation, graph->count - 1);
+    if (fl_cuda_has_samples(engine))
+        add_operation(engine, &fl_cuda_objective_operation, graph->count - 1);
     for (size_t i = engine->second_stage; i-- > 0;)
         if (fl_cuda_sampled_operation.match(&engine->operations[i]))
             engine->operations[i].type = &fl_cuda_sampled_operation;

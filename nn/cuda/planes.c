@@ -1,5 +1,15 @@
 #include "nn/cuda/planes.h"
 
+/* How many channels the input of a node's first tensor has, or 1 if their order is nothing to it. */
+static int64_t channels_read(const fl_graph *graph, const fl_node *node) {
+    const fl_layer_kind kind = node->layer.kind;
+    if (kind == FL_LAYER_CONVOLUTION)
+        return graph->layout.tensors[node->first_tensor].shape[1];
+    if (kind == FL_LAYER_LINEAR || fl_is_recurrent(kind) || (kind == FL_LAYER_SCORES && !node->layer.tied))
+        return graph->nodes[node->inputs[0]].shape.channels;
+    return 1;
+}
+
 static void place_tensors(fl_cuda_planes *planes, const fl_graph *graph, const fl_node *node) {
     const fl_layer_kind kind = node->layer.kind;
     for (size_t i = node->first_tensor; i < node->first_tensor + node->tensor_count; i++) {
@@ -7,15 +17,13 @@ static void place_tensors(fl_cuda_planes *planes, const fl_graph *graph, const f
         const bool is_first = i == node->first_tensor;
         if (is_first || kind != FL_LAYER_GRU) /* cuDNN takes a GRU's tensors as one block */
             planes->size = fl_cuda_aligned(planes->size);
-        planes->placements[i] = (fl_placement){tensor->offset, planes->size, 1, 1};
+        const int64_t channels = is_first ? channels_read(graph, node) : 1;
+        const int64_t area = channels > 1 ? tensor->size / tensor->shape[0] / channels : 1;
+        planes->placements[i] =
+            (fl_placement){tensor->offset, planes->size, (int32_t)channels, (int32_t)area};
         planes->size += tensor->size;
         if (tensor->rank == 2 && (kind == FL_LAYER_EMBEDDING || kind == FL_LAYER_SCORES))
             planes->size += (FL_WIDE - 1) * tensor->shape[1];
-        if (!is_first || (kind != FL_LAYER_CONVOLUTION && kind != FL_LAYER_LINEAR))
-            continue;
-        const int64_t channels = graph->nodes[node->inputs[0]].shape.channels;
-        planes->placements[i].channels = (int32_t)channels;
-        planes->placements[i].area = (int32_t)(tensor->size / tensor->shape[0] / channels);
     }
 }
 
@@ -24,6 +32,7 @@ void fl_cuda_planes_plan(fl_cuda_planes *planes, const fl_graph *graph, const fl
     planes->layout = &graph->layout;
     planes->moments = settings->moments;
     planes->placements = fl_cuda_memory_host(memory, graph->layout.count, sizeof(fl_placement));
+    planes->tables = fl_cuda_memory_host(memory, graph->layout.count, sizeof *planes->tables);
     if (!planes->placements)
         return;
     for (size_t i = 0; i < graph->count; i++)

@@ -1,7 +1,7 @@
 /* The weights, their moments and their gradient on the device, and the optimiser's step.
  * Every plane has one layout. It is the graph's, except that tensors are aligned and that channels come last:
- * a convolution's weight is outputs x height x width x channels, and so is a linear layer's that reads a
- * picture. */
+ * a convolution's weight is outputs x height x width x channels, and so is any other layer's that reads
+ * a picture. */
 #ifndef FL_NN_CUDA_PLANES_H
 #define FL_NN_CUDA_PLANES_H
 
@@ -14,6 +14,8 @@ typedef struct {
     size_t tensor;
     int32_t *rows, count; /* those of this step, in the order of their first use */
     int32_t *places;      /* by row: where it is among them, or -1 */
+    int32_t least;        /* the device's list is padded to this length, so that a step can be replayed */
+    fl_piece first_row;
 } fl_cuda_table;
 
 typedef struct {
@@ -24,10 +26,11 @@ typedef struct {
     float *values[FL_PLANE_COUNT], *gradient;
     fl_placement *placements, *device_placements;
 
-    fl_cuda_table tables[FL_MAX_TABLES];
+    fl_cuda_table *tables;
     int table_count;
     fl_piece *pieces;
     fl_sweep sweep;
+    int64_t listed_rows; /* of all tables, in this step */
     double *squares;
     float *clip_scale;
     const fl_update *update; /* on the device */

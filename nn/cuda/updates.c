@@ -43,8 +43,10 @@ static bool is_parameter(const fl_cuda_planes *planes, size_t tensor) {
 
 static fl_piece piece_of(const fl_cuda_planes *planes, const fl_engine_settings *settings, size_t tensor,
                          int64_t first, int64_t count) {
+    const fl_penalty penalty = settings->penalties ? settings->penalties[tensor] : (fl_penalty){0};
     return (fl_piece){planes->placements[tensor].device_offset + first, (int32_t)count,
-                      settings->rate_multipliers ? (float)settings->rate_multipliers[tensor] : 1};
+                      settings->rate_multipliers ? (float)settings->rate_multipliers[tensor] : 1,
+                      (float)penalty.l1, (float)penalty.l2};
 }
 
 void fl_cuda_updates_plan(fl_cuda_planes *planes, const fl_engine_settings *settings, fl_cuda_memory *memory,
@@ -64,10 +66,12 @@ void fl_cuda_updates_plan(fl_cuda_planes *planes, const fl_engine_settings *sett
     int64_t blocks = sweep->piece_count;
     for (int i = 0; i < planes->table_count; i++) {
         const int64_t *shape = layout->tensors[planes->tables[i].tensor].shape;
-        sweep->first_rows[i] = piece_of(planes, settings, planes->tables[i].tensor, 0, shape[1]);
+        planes->tables[i].first_row = piece_of(planes, settings, planes->tables[i].tensor, 0, shape[1]);
         blocks += fl_divide_up(shape[0], FL_ROWS_IN_BLOCK);
         fl_cuda_post_expect(post, (size_t)shape[0] * sizeof(int32_t));
     }
+    sweep->table_count = planes->table_count;
+    fl_cuda_post_expect(post, (size_t)planes->table_count * sizeof(fl_row_list));
     fl_cuda_post_expect(post, sizeof(fl_update));
     fl_cuda_memory_ask(memory, &sweep->pieces, (size_t)sweep->piece_count * sizeof(fl_piece), FL_FOR_EVER);
     if (settings->fused)
@@ -76,22 +80,29 @@ void fl_cuda_updates_plan(fl_cuda_planes *planes, const fl_engine_settings *sett
     fl_cuda_memory_ask(memory, &planes->clip_scale, sizeof(float), FL_FOR_EVER);
 }
 
+static fl_row_list stage_rows(const fl_cuda_table *table, fl_cuda_post *post) {
+    const int32_t count = FL_MAX(table->count, table->least);
+    const fl_cuda_parcel parcel = fl_cuda_post_add(post, (size_t)count * sizeof *table->rows);
+    for (int32_t i = 0; i < count; i++)
+        ((int32_t *)parcel.host)[i] = i < table->count ? table->rows[i] : -1;
+    return (fl_row_list){parcel.device, table->first_row, count};
+}
+
 void fl_cuda_update_stage(fl_cuda_planes *planes, fl_cuda_post *post, const fl_update *update) {
+    const fl_cuda_parcel parcel = fl_cuda_post_add(post, (size_t)planes->table_count * sizeof(fl_row_list));
+    fl_row_list *lists = parcel.host;
+    planes->sweep.tables = planes->table_count ? parcel.device : NULL;
     planes->update = fl_cuda_post_copy(post, update, sizeof *update);
+    planes->listed_rows = 0;
     for (int i = 0; i < planes->table_count; i++) {
         const fl_cuda_table *table = &planes->tables[i];
-        const int32_t count = is_parameter(planes, table->tensor) ? table->count : 0;
-        planes->sweep.row_counts[i] = count;
-        planes->sweep.rows[i] =
-            count ? fl_cuda_post_copy(post, table->rows, (size_t)count * sizeof *table->rows) : NULL;
+        lists[i] = is_parameter(planes, table->tensor) ? stage_rows(table, post) : (fl_row_list){0};
+        planes->listed_rows += lists[i].count;
     }
 }
 
 void fl_cuda_update_run(fl_cuda_planes *planes, fl_cuda_lane *lane, double max_norm) {
-    int64_t rows = 0;
-    for (int i = 0; i < planes->table_count; i++)
-        rows += planes->sweep.row_counts[i];
-    const int64_t blocks = planes->sweep.piece_count + fl_divide_up(rows, FL_ROWS_IN_BLOCK);
+    const int64_t blocks = planes->sweep.piece_count + fl_divide_up(planes->listed_rows, FL_ROWS_IN_BLOCK);
     if (max_norm > 0) {
         fl_cuda_launch(lane, &fl_cuda_sum_squares, blocks,
                        &(fl_cuda_sum_squares_arguments){planes->gradient, planes->squares, planes->sweep});

@@ -22,6 +22,7 @@ typedef struct {
     int32_t statistics_step;           /* between segments, in `mean` and `variance` */
     int32_t height, width;             /* of a picture */
     int32_t other_height, other_width; /* if `other` is to be enlarged, or else 0 */
+    float epsilon;
     bool rectifies;
 } fl_cuda_finish_arguments;
 FL_DECLARE_KERNEL(fl_cuda_finish);
@@ -33,6 +34,7 @@ typedef struct {
     float *other, *to;
     float *sums; /* strips x channels */
     fl_tiling tiling;
+    float epsilon;
     bool adds_to_other, adds, adds_to_sums;
 } fl_cuda_gate_arguments;
 FL_DECLARE_KERNEL(fl_cuda_gate);
@@ -53,6 +55,7 @@ typedef struct {
     float *running_mean, *running_variance; /* only with one segment */
     fl_tiling tiling;
     int32_t groups;
+    double momentum;
 } fl_cuda_group_statistics_arguments;
 FL_DECLARE_KERNEL(fl_cuda_group_statistics);
 
@@ -62,6 +65,7 @@ typedef struct {
     float *offsets, *slopes; /* segments x channels */
     fl_tiling tiling;
     int32_t groups;
+    float epsilon;
 } fl_cuda_group_slopes_arguments;
 FL_DECLARE_KERNEL(fl_cuda_group_slopes);
 
@@ -71,6 +75,7 @@ typedef struct {
     float *weight_gradient, *bias_gradient;
     fl_tiling tiling;
     int32_t statistics_step;
+    float epsilon;
 } fl_cuda_norm_to_weights_arguments;
 FL_DECLARE_KERNEL(fl_cuda_norm_to_weights);
 
@@ -80,6 +85,7 @@ typedef struct {
     float *to;
     fl_tiling tiling;
     int32_t statistics_step;
+    float epsilon;
     bool adds;
 } fl_cuda_norm_to_input_arguments;
 FL_DECLARE_KERNEL(fl_cuda_norm_to_input);

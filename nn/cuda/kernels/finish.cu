@@ -12,7 +12,7 @@ FL_DEVICE void finish_share(const fl_cuda_finish_arguments *a, fl_share share, i
     const int channels = a->tiling.channels, statistic = share.segment * a->statistics_step + share.channel;
     const fl_pack bias = fl_load_or(a->bias, share.channel, 0, width);
     const fl_pack mean = fl_load_or(a->mean, statistic, 0, width);
-    const fl_pack scale = fl_norm_scale(a->variance, statistic, a->weight, share.channel, width);
+    const fl_pack scale = fl_norm_scale(a->variance, statistic, a->weight, share.channel, a->epsilon, width);
     const fl_pack shift = fl_load_or(a->shift, share.channel, 0, width);
     for (int position = share.begin; position < share.end; position += share.step) {
         const int at = position * channels + share.channel;
@@ -41,7 +41,8 @@ FL_KERNEL(fl_cuda_finish, tiling) {
 }
 
 FL_DEVICE fl_pack gate_share(const fl_cuda_gate_arguments *a, fl_share share, int width) {
-    const fl_pack scale = fl_norm_scale(a->variance, share.channel, a->weight, share.channel, width);
+    const fl_pack scale =
+        fl_norm_scale(a->variance, share.channel, a->weight, share.channel, a->epsilon, width);
     fl_pack sum = fl_pack_of(0);
     for (int position = share.begin; position < share.end; position += share.step) {
         const int at = position * a->tiling.channels + share.channel;

@@ -48,7 +48,7 @@ FL_DEVICE void survey(const fl_cuda_softmax_loss_arguments *a, softmax_row row, 
         EACH_PACK(i) FL_EACH_OF_PACK(k) sum += packs[i].at[k] == -INFINITY ? 0 : expf(packs[i].at[k] - top);
         if (a->judgement != FL_JUDGE_NOTHING)
             EACH_PACK(i)
-            FL_EACH_OF_PACK(k) ahead += outranks(a, row, first + i * FL_THREADS * width + k, packs[i].at[k]);
+        FL_EACH_OF_PACK(k) ahead += outranks(a, row, first + i * FL_THREADS * width + k, packs[i].at[k]);
     }
     *largest = top;
     *odds = sum;
@@ -58,7 +58,11 @@ FL_DEVICE void survey(const fl_cuda_softmax_loss_arguments *a, softmax_row row, 
 FL_DEVICE void tally_row(const fl_cuda_softmax_loss_arguments *a, fl_tally *tally, double loss, double rank) {
     const double cutoff = a->judgement == FL_JUDGE_RANK ? FL_RANK_CUTOFF : 1;
     tally->losses[a->part] += loss * a->weight;
-    if (a->judgement == FL_JUDGE_NOTHING || rank > cutoff || isnan(loss))
+    if (a->judgement == FL_JUDGE_NOTHING || isnan(loss))
+        return;
+    if (rank <= a->top_k)
+        tally->in_top_k += 1;
+    if (rank > cutoff)
         return;
     tally->correct += 1;
     if (a->judgement == FL_JUDGE_RANK)
@@ -113,6 +117,74 @@ FL_KERNEL(fl_cuda_softmax_loss, shared) {
         softmax_block(a, block, &room, 1);
     else
         softmax_block(a, block, &room, FL_WIDE);
+}
+
+/* The first of the largest values met. */
+typedef struct {
+    float value;
+    int column;
+} leader;
+
+FL_DEVICE void challenge(leader *best, float value, int column) {
+    if (value > best->value || (value == best->value && column < best->column)) {
+        best->value = value;
+        best->column = column;
+    }
+}
+
+typedef struct {
+    double losses[FL_THREADS], errors[FL_THREADS];
+    leader logits[FL_THREADS], wanted[FL_THREADS];
+} target_room;
+
+FL_DEVICE void judge_targets(const fl_cuda_target_loss_arguments *a, int64_t first, target_room *room,
+                             int thread) {
+    leader logit = {-INFINITY, thread}, most_wanted = logit;
+    double loss = 0, errors = 0;
+    for (int i = thread; i < a->size; i += FL_THREADS) {
+        const float x = a->logits[first + i], wanted = a->wanted[first + i];
+        const double miss = (double)x - wanted;
+        loss += a->squares ? miss * miss : (x < 0 ? 0 : x) - (double)x * wanted + log1pf(expf(-fabsf(x)));
+        errors += a->squares ? fabs(miss) : 0;
+        if (a->gradient)
+            a->gradient[first + i] =
+                a->scale / (float)a->size * (a->squares ? 2 * (float)miss : fl_sigmoid(x) - wanted);
+        challenge(&logit, x, i);
+        challenge(&most_wanted, wanted, i);
+    }
+    room->losses[thread] = loss;
+    room->errors[thread] = errors;
+    room->logits[thread] = logit;
+    room->wanted[thread] = most_wanted;
+}
+
+/* As fl_totals says of a correct sample. */
+FL_DEVICE bool meets_targets(const fl_cuda_target_loss_arguments *a, const target_room *room) {
+    leader logit = room->logits[0], wanted = room->wanted[0];
+    if (a->size == 1)
+        return !a->squares && (logit.value > 0) == (wanted.value > 0.5F);
+    for (int i = 1; i < fl_least(a->size, FL_THREADS); i++) {
+        challenge(&logit, room->logits[i].value, room->logits[i].column);
+        challenge(&wanted, room->wanted[i].value, room->wanted[i].column);
+    }
+    return logit.column == wanted.column;
+}
+
+FL_KERNEL(fl_cuda_target_loss, size) {
+    FL_SHARED target_room room;
+    FL_EACH_THREAD(t) {
+        judge_targets(a, block.index * a->size, &room, t);
+    }
+    const double loss = fl_block_sum(block, room.losses), errors = fl_block_sum(block, room.errors);
+    FL_EACH_THREAD(t) {
+        if (t > 0)
+            continue;
+        fl_tally *tally = &a->tallies[block.index];
+        tally->losses[0] += loss / a->size;
+        tally->absolute_error += errors / a->size;
+        if (!isnan(loss) && meets_targets(a, &room))
+            tally->correct += 1;
+    }
 }
 
 /* Returns the box loss, and adds its gradient times `scale` to `gradient` unless that is NULL. */

@@ -10,7 +10,7 @@
 /* The device's totals. Each row of a batch adds to its own, so no two blocks meet. */
 typedef struct {
     double losses[FL_LOSS_PARTS]; /* only a detector uses more than the first */
-    double correct, reciprocal_ranks;
+    double correct, reciprocal_ranks, in_top_k, absolute_error;
 } fl_tally;
 
 typedef enum {
@@ -32,8 +32,20 @@ typedef struct {
     double weight; /* of the loss */
     int32_t part;
     fl_judgement judgement;
+    int32_t top_k; /* with FL_JUDGE_FIRST, or 0 */
 } fl_cuda_softmax_loss_arguments;
 FL_DECLARE_KERNEL(fl_cuda_softmax_loss);
+
+/* The sigmoid cross-entropy or the squared error, with a block for each row. */
+typedef struct {
+    const float *logits, *wanted;
+    float *gradient; /* or NULL. It may be `logits` */
+    fl_tally *tallies;
+    int32_t size;
+    float scale; /* of the gradient of a row's mean */
+    bool squares;
+} fl_cuda_target_loss_arguments;
+FL_DECLARE_KERNEL(fl_cuda_target_loss);
 
 /* A thread for each sampled anchor. It adds to the gradients, any of which may be NULL. */
 typedef struct {

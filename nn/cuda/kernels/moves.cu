@@ -1,10 +1,6 @@
 #include "nn/cuda/kernels/moves.h"
 #include "nn/cuda/kernels/tools.h"
 
-FL_DEVICE void put_or_add(float *to, float value, bool adds) {
-    *to = adds ? *to + value : value;
-}
-
 FL_KERNEL(fl_cuda_transpose, count) {
     FL_EACH_THREAD(t) {
         const uint32_t i = fl_thread_number(block, t), size = a->height * a->width;
@@ -23,7 +19,7 @@ FL_KERNEL(fl_cuda_gather, count) {
             continue;
         const int64_t source = a->rows ? (int64_t)a->rows[row] : (int64_t)row;
         const float value = source < 0 ? 0 : a->from[source * a->width + i % a->width];
-        put_or_add(a->to + i, a->offsets ? value - a->offsets[row] : value, a->adds);
+        fl_put_or_add(a->to + i, a->offsets ? value - a->offsets[row] : value, a->adds);
     }
 }
 
@@ -35,7 +31,27 @@ FL_KERNEL(fl_cuda_scatter, count) {
         float sum = a->from[i];
         for (int32_t next = a->links ? a->links[row].next : -1; next >= 0; next = a->links[next].next)
             sum += a->from[(uint32_t)next * a->width + column];
-        put_or_add(a->to + (int64_t)a->rows[row] * a->width + column, sum, a->links && a->links[row].adds);
+        fl_put_or_add(a->to + (int64_t)a->rows[row] * a->width + column, sum, a->links && a->links[row].adds);
+    }
+}
+
+FL_KERNEL(fl_cuda_splice, count) {
+    FL_EACH_THREAD(t) {
+        const uint32_t i = fl_thread_number(block, t), run = i / a->length, within = i % a->length;
+        if (i < a->count)
+            fl_put_or_add(a->to + run * a->to_pitch + within, a->from[run * a->from_pitch + within], a->adds);
+    }
+}
+
+FL_KERNEL(fl_cuda_reshape, count) {
+    const uint32_t area = a->size / a->channels, from_area = a->size / a->from_channels;
+    FL_EACH_THREAD(t) {
+        const uint32_t i = fl_thread_number(block, t), within = i % a->size;
+        if (i >= a->count)
+            continue;
+        const uint32_t index = within % a->channels * area + within / a->channels;
+        const uint32_t source = index % from_area * a->from_channels + index / from_area;
+        fl_put_or_add(a->to + i, a->from[i - within + source], a->adds);
     }
 }
 
@@ -47,7 +63,7 @@ FL_KERNEL(fl_cuda_drop, count) {
             continue;
         const fl_mask mask = a->masks[position / a->area];
         const bool keeps = fl_mask_keeps(mask, i % a->channels * a->area + position % a->area);
-        put_or_add(a->to + i, a->from[i] * (keeps ? mask.scale : 0), a->adds);
+        fl_put_or_add(a->to + i, a->from[i] * (keeps ? mask.scale : 0), a->adds);
     }
 }
 
@@ -70,6 +86,6 @@ FL_KERNEL(fl_cuda_shrink, count) {
         for (uint32_t row = first_reader(y, a->height, a->from_height); row < bottom; row++)
             for (uint32_t column = left; column < right; column++)
                 sum += a->from[((first_row + row) * a->from_width + column) * a->channels + i % a->channels];
-        put_or_add(a->to + i, sum, a->adds);
+        fl_put_or_add(a->to + i, sum, a->adds);
     }
 }

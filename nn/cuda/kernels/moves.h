@@ -43,6 +43,25 @@ typedef struct {
 } fl_cuda_scatter_arguments;
 FL_DECLARE_KERNEL(fl_cuda_scatter);
 
+/* Copies runs of `length` values, which lie a pitch apart on each side. */
+typedef struct {
+    const float *from;
+    float *to;
+    uint32_t count, length, from_pitch, to_pitch;
+    bool adds;
+} fl_cuda_splice_arguments;
+FL_DECLARE_KERNEL(fl_cuda_splice);
+
+/* Gives rows of `size` values another number of channels. Counted channel by channel, they keep their order.
+ */
+typedef struct {
+    const float *from;
+    float *to;
+    uint32_t count, size, channels, from_channels;
+    bool adds;
+} fl_cuda_reshape_arguments;
+FL_DECLARE_KERNEL(fl_cuda_reshape);
+
 typedef struct {
     const float *from;
     const fl_mask *masks; /* by row */

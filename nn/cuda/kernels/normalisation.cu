@@ -89,9 +89,8 @@ FL_KERNEL(fl_cuda_group_statistics, tiling) {
             a->variance[group.segment * tiling->channels + channel] = (float)variance;
             if (!a->running_mean)
                 continue;
-            a->running_mean[channel] += (float)(FL_NORM_MOMENTUM * (mean - a->running_mean[channel]));
-            a->running_variance[channel] +=
-                (float)(FL_NORM_MOMENTUM * (variance - a->running_variance[channel]));
+            a->running_mean[channel] += (float)(a->momentum * (mean - a->running_mean[channel]));
+            a->running_variance[channel] += (float)(a->momentum * (variance - a->running_variance[channel]));
         }
     }
 }
@@ -112,7 +111,7 @@ FL_KERNEL(fl_cuda_group_slopes, tiling) {
         products[t] = product;
     }
     const int first = group.segment * tiling->channels + group.channel;
-    const double inverse = fl_inverse_deviation(a->variance[first]);
+    const double inverse = fl_inverse_deviation(a->variance[first], a->epsilon);
     const double offset = -fl_block_sum(block, sums) * inverse / group.count;
     const double slope = -fl_block_sum(block, products) * inverse * inverse * inverse / group.count;
     FL_EACH_THREAD(t) {
@@ -133,7 +132,7 @@ FL_KERNEL(fl_cuda_norm_to_weights, tiling) {
             const float *moments = a->sums + moment_at(tiling, 0, i, channel);
             const float variance = a->variance[i / tiling->strips * a->statistics_step + channel];
             sum += moments[0];
-            product += (double)moments[tiling->channels] * fl_inverse_deviation(variance);
+            product += (double)moments[tiling->channels] * fl_inverse_deviation(variance, a->epsilon);
         }
         sums[t] = sum;
         products[t] = product;
@@ -150,7 +149,7 @@ FL_KERNEL(fl_cuda_norm_to_weights, tiling) {
 FL_DEVICE void pass_norm_back(const fl_cuda_norm_to_input_arguments *a, fl_share share, int width) {
     const int statistic = share.segment * a->statistics_step + share.channel;
     const fl_pack mean = fl_load(a->mean + statistic, width);
-    const fl_pack scale = fl_norm_scale(a->variance, statistic, a->weight, share.channel, width);
+    const fl_pack scale = fl_norm_scale(a->variance, statistic, a->weight, share.channel, a->epsilon, width);
     const fl_pack offset = fl_load_or(a->offsets, statistic, 0, width);
     const fl_pack slope = fl_load_or(a->slopes, statistic, 0, width);
     for (int position = share.begin; position < share.end; position += share.step) {

@@ -1,15 +1,21 @@
 #include "nn/cuda/kernels/patches.h"
-#include "nn/cuda/kernels/tools.h"
+#include "nn/cuda/kernels/windows.h"
 
 FL_DEVICE void unfold_pack(const fl_cuda_unfold_arguments *a, int at, int width) {
     const fl_patches *p = &a->patches;
-    const int tap = at / p->channels, position = p->first + tap / p->kernel / p->kernel;
-    const int y = position / p->across % p->down * p->stride - p->padding + tap / p->kernel % p->kernel;
-    const int x = position % p->across * p->stride - p->padding + tap % p->kernel;
-    const int cell = (position / p->across / p->down * p->height + y) * p->width + x;
-    const bool is_inside = y >= 0 && y < p->height && x >= 0 && x < p->width;
+    const fl_side down = p->sides.down, across = p->sides.across;
+    const int tap = at / p->channels, patch = tap / across.kernel / down.kernel;
+    const int position = p->first + patch / p->groups;
+    const int y =
+        fl_window_start(down, position / across.places % down.places) + tap / across.kernel % down.kernel;
+    const int x = fl_window_start(across, position % across.places) + tap % across.kernel;
+    const int cell = (position / across.places / down.places * down.cells + y) * across.cells + x;
+    const bool is_inside = y >= 0 && y < down.cells && x >= 0 && x < across.cells;
     fl_store(a->matrix + at,
-             is_inside ? fl_load(a->pictures + cell * p->channels + at % p->channels, width) : fl_pack_of(0),
+             is_inside ? fl_load(a->pictures + (cell * p->groups + patch % p->groups) * p->channels +
+                                     at % p->channels,
+                                 width)
+                       : fl_pack_of(0),
              width);
 }
 
@@ -25,17 +31,19 @@ FL_KERNEL(fl_cuda_unfold, patches) {
 
 FL_DEVICE void fold_pack(const fl_cuda_fold_arguments *a, int at, int width) {
     const fl_patches *p = &a->patches;
-    const int cell = at / p->channels, picture = cell / p->width / p->height;
-    const int y = cell / p->width % p->height + p->padding, x = cell % p->width + p->padding;
+    const fl_side down = p->sides.down, across = p->sides.across;
+    const int group = at / p->channels % p->groups, cell = at / p->channels / p->groups;
+    const int picture = cell / across.cells / down.cells, y = cell / across.cells % down.cells,
+              x = cell % across.cells;
     fl_pack sum = fl_pack_of(0);
     bool is_read = false;
-    for (int row = fl_least(y / p->stride, p->down - 1); row >= 0 && y - row * p->stride < p->kernel; row--) {
-        for (int column = fl_least(x / p->stride, p->across - 1);
-             column >= 0 && x - column * p->stride < p->kernel; column--) {
-            const int position = (picture * p->down + row) * p->across + column - p->first;
+    FL_EACH_WINDOW_OVER(row, down, y) {
+        FL_EACH_WINDOW_OVER(column, across, x) {
+            const int position = (picture * down.places + row) * across.places + column - p->first;
             if (position < 0 || position >= p->count)
                 continue;
-            const int tap = (position * p->kernel + y - row * p->stride) * p->kernel + x - column * p->stride;
+            const int line = (position * p->groups + group) * down.kernel + y - fl_window_start(down, row);
+            const int tap = line * across.kernel + x - fl_window_start(across, column);
             const fl_pack copy = fl_load(a->matrix + tap * p->channels + at % p->channels, width);
             FL_EACH_OF_PACK(k) sum.at[k] += copy.at[k];
             is_read = true;

@@ -3,13 +3,13 @@
 #ifndef FL_NN_CUDA_KERNELS_PATCHES_H
 #define FL_NN_CUDA_KERNELS_PATCHES_H
 
-#include "nn/cuda/kernels/kernel.h"
+#include "nn/cuda/kernels/sides.h"
 
+/* A row of the matrix is groups x kernel height x kernel width x channels. */
 typedef struct {
-    int32_t height, width, channels, pack; /* of the input */
-    int32_t kernel, stride, padding;
-    int32_t down, across; /* of the output */
-    int32_t first, count; /* the positions that the matrix holds */
+    fl_sides sides;
+    int32_t groups, channels, pack; /* `channels` in each group */
+    int32_t first, count;           /* the positions that the matrix holds */
 } fl_patches;
 
 typedef struct {

@@ -50,10 +50,6 @@ FL_DEVICE float product_at(dealt_product product, const recurrence_room *room, i
     return sum;
 }
 
-FL_DEVICE float sigmoid_of(float value) {
-    return 1 / (1 + expf(-value));
-}
-
 FL_KERNEL(fl_cuda_recur, size) {
     FL_SHARED recurrence_room room;
     const int size = a->size, length = a->rows.lengths[block.index];
@@ -75,8 +71,8 @@ FL_KERNEL(fl_cuda_recur, size) {
                     (step > 0 ? product_at(product, &room, column) : 0) + a->state_bias[column];
             }
             const float before = step > 0 ? room.vector[t] : 0;
-            const float reset = sigmoid_of(from_input[FL_GATE_RESET] + from_state[FL_GATE_RESET]);
-            const float update = sigmoid_of(from_input[FL_GATE_UPDATE] + from_state[FL_GATE_UPDATE]);
+            const float reset = fl_sigmoid(from_input[FL_GATE_RESET] + from_state[FL_GATE_RESET]);
+            const float update = fl_sigmoid(from_input[FL_GATE_UPDATE] + from_state[FL_GATE_UPDATE]);
             const float fresh = tanhf(from_input[FL_GATE_NEW] + reset * from_state[FL_GATE_NEW]);
             gates[FL_GATE_RESET * size] = reset;
             gates[FL_GATE_UPDATE * size] = update;

@@ -4,7 +4,6 @@
 
 #include "nn/cuda/kernels/channels.h"
 #include "nn/cuda/kernels/tools.h"
-#include "nn/layers/normalisation.h"
 
 typedef struct {
     int channel;          /* the first of its pack; it may be past the last */
@@ -35,18 +34,18 @@ FL_DEVICE void fl_sum_columns(fl_block block, fl_pack *packs, int columns, int w
     }
 }
 
-FL_DEVICE float fl_inverse_deviation(float variance) {
-    return 1 / sqrtf(variance + (float)FL_NORM_EPSILON);
+FL_DEVICE float fl_inverse_deviation(float variance, float epsilon) {
+    return 1 / sqrtf(variance + epsilon);
 }
 
 /* What a normalisation multiplies by, or 1 if there is no variance. */
 FL_DEVICE fl_pack fl_norm_scale(const float *variance, int statistic, const float *weight, int channel,
-                                int width) {
+                                float epsilon, int width) {
     if (!variance)
         return fl_pack_of(1);
     const fl_pack variances = fl_load(variance + statistic, width);
     fl_pack scale = fl_load(weight + channel, width);
-    FL_EACH_OF_PACK(k) scale.at[k] *= fl_inverse_deviation(variances.at[k]);
+    FL_EACH_OF_PACK(k) scale.at[k] *= fl_inverse_deviation(variances.at[k], epsilon);
     return scale;
 }
 

@@ -46,6 +46,10 @@ FL_DEVICE void fl_store_or_add(float *to, fl_pack pack, bool adds, int width) {
     fl_store(to, pack, width);
 }
 
+FL_DEVICE void fl_put_or_add(float *to, float value, bool adds) {
+    *to = adds ? *to + value : value;
+}
+
 /* The thread's number among all those of its launch. No array has 2^31 values. */
 FL_DEVICE uint32_t fl_thread_number(fl_block block, int thread) {
     return (uint32_t)block.index * FL_THREADS + (uint32_t)thread;
@@ -53,6 +57,18 @@ FL_DEVICE uint32_t fl_thread_number(fl_block block, int thread) {
 
 FL_DEVICE int fl_least(int a, int b) {
     return a < b ? a : b;
+}
+
+FL_DEVICE int fl_most(int a, int b) {
+    return a > b ? a : b;
+}
+
+FL_DEVICE float fl_sign(float value) {
+    return (float)((value > 0) - (value < 0));
+}
+
+FL_DEVICE float fl_sigmoid(float value) {
+    return 1 / (1 + expf(-value));
 }
 
 /* Each takes a shared array with a value from every thread, and spoils it. */

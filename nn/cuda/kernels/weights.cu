@@ -38,7 +38,7 @@ typedef struct {
 } sweep_share;
 
 FL_DEVICE sweep_share share_of_sweep(const fl_sweep *sweep, fl_block block, int thread) {
-    sweep_share share = {{0, 0, 0}, thread, FL_THREADS};
+    sweep_share share = {{0, 0, 0, 0, 0}, thread, FL_THREADS};
     if (block.index < sweep->piece_count) {
         share.piece = sweep->pieces[block.index];
         return share;
@@ -46,12 +46,15 @@ FL_DEVICE sweep_share share_of_sweep(const fl_sweep *sweep, fl_block block, int 
     share.threads = FL_THREADS / FL_ROWS_IN_BLOCK;
     share.rank = thread % share.threads;
     int64_t row = (block.index - sweep->piece_count) * FL_ROWS_IN_BLOCK + thread / share.threads;
-    for (int table = 0; table < FL_MAX_TABLES; row -= sweep->row_counts[table++]) {
-        if (row < sweep->row_counts[table]) {
-            share.piece = sweep->first_rows[table];
-            share.piece.offset += (int64_t)sweep->rows[table][row] * share.piece.count;
-            break;
+    for (int table = 0; table < sweep->table_count; row -= sweep->tables[table++].count) {
+        const fl_row_list *list = &sweep->tables[table];
+        if (row >= list->count)
+            continue;
+        if (list->rows[row] >= 0) {
+            share.piece = list->first_row;
+            share.piece.offset += (int64_t)list->rows[row] * share.piece.count;
         }
+        break;
     }
     return share;
 }
@@ -90,22 +93,50 @@ FL_KERNEL(fl_cuda_find_clip, count) {
     }
 }
 
+/* Moves a running mean of squares, and returns it. */
+FL_DEVICE float follow_square(const fl_update *update, float value, float *mean) {
+    *mean = update->beta2 * *mean + update->gain2 * value * value;
+    return *mean;
+}
+
 /* Moves the moments, and returns what the rate multiplies. */
 FL_DEVICE float follow_rule(const fl_update *update, float gradient, float *first, float *second) {
     switch (update->rule) {
     case FL_RULE_MOMENTUM:
         *first = update->beta1 * *first + gradient;
         return *first;
+    case FL_RULE_NESTEROV:
+        *first = update->beta1 * *first + gradient;
+        return gradient + update->beta1 * *first;
     case FL_RULE_ADAGRAD:
         *first += gradient * gradient;
-        return gradient / (sqrtf(*first) + update->epsilon);
+        return gradient / (sqrtf(*first + update->accumulator) + update->epsilon);
     case FL_RULE_ADAM:
         *first += update->gain1 * (gradient - *first);
-        *second = update->beta2 * *second + update->gain2 * gradient * gradient;
-        return *first / (sqrtf(*second) * update->correction + update->epsilon);
+        return *first /
+               (sqrtf(follow_square(update, gradient, second)) * update->correction + update->epsilon);
+    case FL_RULE_ADADELTA: {
+        const float step = gradient * sqrtf(*second + update->epsilon) /
+                           sqrtf(follow_square(update, gradient, first) + update->epsilon);
+        follow_square(update, step, second);
+        return step;
+    }
+    case FL_RULE_RMSPROP:
+        return gradient / (sqrtf(follow_square(update, gradient, first)) + update->epsilon);
+    case FL_RULE_RMSPROP_MOMENTUM:
+        *second = update->beta1 * *second +
+                  gradient / (sqrtf(follow_square(update, gradient, first)) + update->epsilon);
+        return *second;
     default:
         return gradient;
     }
+}
+
+/* Clips a gradient by its value, which leaves NaN, and adds the decay and the penalties. */
+FL_DEVICE float regularise(const fl_update *update, fl_piece piece, float gradient, float weight) {
+    if (update->limit > 0 && fabsf(gradient) > update->limit)
+        gradient = copysignf(update->limit, gradient);
+    return gradient + (update->weight_decay + piece.l2) * weight + piece.l1 * fl_sign(weight);
 }
 
 FL_DEVICE void update_share(const fl_cuda_update_arguments *a, sweep_share share, int width) {
@@ -117,7 +148,7 @@ FL_DEVICE void update_share(const fl_cuda_update_arguments *a, sweep_share share
         fl_pack weights = fl_load(a->weights + at, width);
         fl_pack first = fl_load_or(a->first, at, 0, width), second = fl_load_or(a->second, at, 0, width);
         FL_EACH_OF_PACK(k) {
-            const float decayed = gradient.at[k] * scale + update.weight_decay * weights.at[k];
+            const float decayed = regularise(&update, share.piece, gradient.at[k] * scale, weights.at[k]);
             weights.at[k] -= rate * follow_rule(&update, decayed, &first.at[k], &second.at[k]);
         }
         fl_store(a->weights + at, weights, width);

@@ -22,22 +22,28 @@ typedef struct {
 } fl_cuda_arrange_arguments;
 FL_DECLARE_KERNEL(fl_cuda_arrange);
 
-enum { FL_PIECE_SIZE = 4 * FL_THREADS, FL_ROWS_IN_BLOCK = 8, FL_MAX_TABLES = 2 };
+enum { FL_PIECE_SIZE = 4 * FL_THREADS, FL_ROWS_IN_BLOCK = 8 };
 
 typedef struct {
     int64_t offset;
     int32_t count;
     float multiplier; /* of the learning rate */
+    float l1, l2;     /* as in fl_penalty */
 } fl_piece;
+
+/* The rows of a table that a step uses. A negative one is none. */
+typedef struct {
+    const int32_t *rows;
+    fl_piece first_row;
+    int32_t count;
+} fl_row_list;
 
 /* The values that have a gradient: pieces of dense tensors, a block for each, and then the listed rows of
  * each table, FL_ROWS_IN_BLOCK to a block. */
 typedef struct {
     const fl_piece *pieces;
-    const int32_t *rows[FL_MAX_TABLES];
-    int64_t piece_count;
-    int32_t row_counts[FL_MAX_TABLES];
-    fl_piece first_rows[FL_MAX_TABLES];
+    const fl_row_list *tables;
+    int64_t piece_count, table_count;
 } fl_sweep;
 
 typedef struct {

@@ -7,6 +7,8 @@ typedef enum { BY_CUDNN, BY_WINOGRAD, BY_UNFOLDING } method;
 
 static method method_of(const fl_cuda_operation *operation, fl_cudnn_direction direction) {
     const fl_cudnn_slide slide = fl_cuda_slide(operation);
+    if (operation->node->irregular)
+        return BY_UNFOLDING;
     if (operation->engine->settings.tf32)
         return BY_CUDNN;
     if (fl_winograd_suits(&slide))

@@ -18,7 +18,7 @@ typedef struct {
 
 static bool match(fl_cuda_operation *operation) {
     operation->keeps_inputs = operation->keeps_output = true;
-    return operation->node->layer.kind == FL_LAYER_GRU;
+    return fl_cuda_is_standard_gru(operation);
 }
 
 static int features_of(const fl_cuda_operation *operation) {

@@ -1,4 +1,4 @@
-/* Brings a batch's images or pictures to the device, with their channels last. */
+/* Brings a batch's images, pictures or features to the device, with their channels last. */
 #include "nn/cuda/kernels/moves.h"
 #include "nn/cuda/operations/operations.h"
 #include "nn/device.h"
@@ -7,18 +7,21 @@ static bool match(fl_cuda_operation *operation) {
     return operation->node->layer.kind == FL_LAYER_INPUT;
 }
 
-static bool has_clicks(const fl_cuda_operation *operation) {
-    return operation->engine->graph->sample_kind == FL_SAMPLE_SESSION;
+/* Items are for embeddings to bring. */
+static bool has_only_items(const fl_cuda_operation *operation) {
+    const fl_graph *graph = operation->engine->graph;
+    return graph->sample_kind == FL_SAMPLE_SESSION ||
+           (graph->sample_kind == FL_SAMPLE_TABLE && graph->features == 0);
 }
 
 static void plan(fl_cuda_operation *operation) {
-    if (!has_clicks(operation))
+    if (!has_only_items(operation))
         fl_cuda_post_expect(&operation->engine->post,
                             fl_cuda_floats(fl_extent_size(fl_cuda_output_extent(operation))));
 }
 
 static void stage(fl_cuda_operation *operation) {
-    if (has_clicks(operation))
+    if (has_only_items(operation))
         return;
     fl_cuda_post *post = &operation->engine->post;
     const fl_batch *batch = operation->engine->pass->batch;

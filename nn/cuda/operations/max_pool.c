@@ -1,8 +1,10 @@
+/* Max-pooling by cuDNN. */
 #include "nn/cuda/operations/operations.h"
 
 static bool match(fl_cuda_operation *operation) {
+    const fl_node *node = operation->node;
     operation->keeps_inputs = operation->keeps_output = true;
-    return operation->node->layer.kind == FL_LAYER_MAX_POOL;
+    return node->layer.kind == FL_LAYER_MAX_POOL && !node->irregular && node->layer.fit != FL_FIT_GLOBAL;
 }
 
 static void forward(fl_cuda_operation *operation) {

@@ -71,7 +71,9 @@ static fl_cudnn_batch_norm batch_norm_of(const fl_cuda_operation *operation) {
                                  .running_mean = tensor_of(operation, FL_NORM_MEAN),
                                  .running_variance = tensor_of(operation, FL_NORM_VARIANCE),
                                  .saved_mean = state->mean,
-                                 .saved_inverse = state->variance};
+                                 .saved_inverse = state->variance,
+                                 .epsilon = operation->node->layer.epsilon,
+                                 .momentum = operation->node->layer.momentum};
 }
 
 /* The normalisation as our kernels take it. */
@@ -84,7 +86,8 @@ static fl_cuda_finish_arguments finish_of(const fl_cuda_operation *operation) {
         .variance = by_group ? state->variance : tensor_of(operation, FL_NORM_VARIANCE),
         .weight = tensor_of(operation, FL_NORM_WEIGHT),
         .shift = tensor_of(operation, FL_NORM_BIAS),
-        .statistics_step = by_group ? (int32_t)operation->node->shape.channels : 0};
+        .statistics_step = by_group ? (int32_t)operation->node->shape.channels : 0,
+        .epsilon = (float)operation->node->layer.epsilon};
 }
 
 static fl_tiling tile_rows(const fl_cuda_operation *operation, bool sums) {
@@ -107,7 +110,8 @@ static void find_group_statistics(fl_cuda_operation *operation) {
                                                  .mean = state->mean,
                                                  .variance = state->variance,
                                                  .tiling = tiling,
-                                                 .groups = groups_of(operation)};
+                                                 .groups = groups_of(operation),
+                                                 .momentum = operation->node->layer.momentum};
     if (!is_group_norm(operation)) {
         groups.running_mean = tensor_of(operation, FL_NORM_MEAN);
         groups.running_variance = tensor_of(operation, FL_NORM_VARIANCE);
@@ -143,7 +147,7 @@ static void go_back_by_kernels(fl_cuda_operation *operation, fl_cuda_sink input)
     fl_cuda_launch(lane, &fl_cuda_norm_to_weights, tiling.channels,
                    &(fl_cuda_norm_to_weights_arguments){
                        sums, norm.variance, gradient_of(operation, FL_NORM_WEIGHT),
-                       gradient_of(operation, FL_NORM_BIAS), tiling, norm.statistics_step});
+                       gradient_of(operation, FL_NORM_BIAS), tiling, norm.statistics_step, norm.epsilon});
     if (!input.values)
         return;
     fl_cuda_norm_to_input_arguments back = {.from = gradient,
@@ -154,13 +158,15 @@ static void go_back_by_kernels(fl_cuda_operation *operation, fl_cuda_sink input)
                                             .to = input.values,
                                             .tiling = tile_rows(operation, false),
                                             .statistics_step = norm.statistics_step,
+                                            .epsilon = norm.epsilon,
                                             .adds = input.adds};
     if (statistics_of(operation) == BY_GROUP) {
         back.offsets = state->offsets;
         back.slopes = state->slopes;
         fl_cuda_launch(lane, &fl_cuda_group_slopes, (int64_t)tiling.segments * groups_of(operation),
                        &(fl_cuda_group_slopes_arguments){sums, norm.variance, norm.weight, state->offsets,
-                                                         state->slopes, tiling, groups_of(operation)});
+                                                         state->slopes, tiling, groups_of(operation),
+                                                         norm.epsilon});
     }
     fl_cuda_launch(lane, &fl_cuda_norm_to_input, fl_tiling_blocks(back.tiling), &back);
 }

@@ -8,12 +8,13 @@ typedef struct {
 } pooled_state;
 
 bool fl_cuda_match_pooled(fl_cuda_operation *operation) {
-    if (operation->node->layer.kind != FL_LAYER_CONVOLUTION || !fl_cuda_follower(operation, FL_LAYER_RELU))
+    if (operation->node->layer.kind != FL_LAYER_CONVOLUTION || operation->node->irregular ||
+        !fl_cuda_follower(operation, FL_LAYER_RELU))
         return false;
     operation->last++;
     const fl_node *pool = fl_cuda_follower(operation, FL_LAYER_MAX_POOL);
     operation->last++;
-    return pool && pool->layer.window.kernel == pool->layer.window.stride &&
+    return pool && !pool->irregular && pool->layer.window.kernel == pool->layer.window.stride &&
            pool->layer.window.padding == 0 && pool->layer.window.kernel <= FL_MAX_FUSED_POOL;
 }
 

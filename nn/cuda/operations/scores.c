@@ -23,8 +23,11 @@ typedef struct {
     const float *log_chances; /* likewise */
 } scores_state;
 
+/* An embedding's weight cannot have its channels last, as the weight of scores that read a picture must. */
 static bool match(fl_cuda_operation *operation) {
-    return operation->node->layer.kind == FL_LAYER_SCORES;
+    const fl_layer *layer = &operation->node->layer;
+    return layer->kind == FL_LAYER_SCORES &&
+           !(layer->tied && fl_extent_is_interleaved(fl_cuda_input_extent(operation)));
 }
 
 static int64_t pitch_for(int64_t candidates) {
@@ -32,7 +35,7 @@ static int64_t pitch_for(int64_t candidates) {
 }
 
 static int64_t features_of(const fl_cuda_operation *operation) {
-    return fl_cuda_input_extent(operation).shape.channels;
+    return fl_shape_size(fl_cuda_input_extent(operation).shape);
 }
 
 static void plan_sampling(fl_cuda_operation *operation, scores_state *state) {
@@ -172,7 +175,7 @@ static void judge(const fl_cuda_operation *operation, const slice *part) {
                                                  .tallies = fl_cuda_tallies(engine, part->logits.rows),
                                                  .shared = (int32_t)state->shared,
                                                  .pitch = (int32_t)part->logits.pitch,
-                                                 .scale = 1 / (float)engine->pass->sessions->query_count,
+                                                 .scale = engine->pass->loss_weight,
                                                  .weight = 1,
                                                  .judgement = trains ? FL_JUDGE_NOTHING : FL_JUDGE_RANK};
     fl_cuda_launch(engine->main, &fl_cuda_softmax_loss, part->logits.rows, &loss);

@@ -98,6 +98,7 @@ void fl_cuda_tail_forward(fl_cuda_operation *operation, fl_cuda_finish_arguments
         finish.weight = fl_cuda_tensor(engine, tail->norm->first_tensor + FL_NORM_WEIGHT);
         finish.shift = fl_cuda_tensor(engine, tail->norm->first_tensor + FL_NORM_BIAS);
         finish.mean = fl_cuda_tensor(engine, tail->norm->first_tensor + FL_NORM_MEAN);
+        finish.epsilon = (float)tail->norm->layer.epsilon;
         finish.variance = fl_cuda_tensor(engine, tail->norm->first_tensor + FL_NORM_VARIANCE);
     }
     if (tail->other != FL_NO_NODE)
@@ -145,6 +146,7 @@ static void pass_back(fl_cuda_operation *operation, fl_cuda_sink to, fl_cuda_sin
                                    .adds = to.adds};
     if (tail->norm) {
         gate.weight = fl_cuda_tensor(engine, tail->norm->first_tensor + FL_NORM_WEIGHT);
+        gate.epsilon = (float)tail->norm->layer.epsilon;
         gate.variance = fl_cuda_tensor(engine, tail->norm->first_tensor + FL_NORM_VARIANCE);
     }
     if (tail->other != FL_NO_NODE && !tail->enlarges) {
