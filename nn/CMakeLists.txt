@@ -16,7 +16,7 @@ flurry_library(fl_nn
     description/settings.c description/steps.c description/table.c description/weighted.c description/weightless.c
     cpu/backend.c cpu/float_mode.c cpu/gradient.c cpu/loss.c cpu/memory.c cpu/parameter.c cpu/path.c
     cpu/activation.c cpu/buffers.c cpu/plan.c cpu/scores.c cpu/support.c cpu/team.c cpu/view.c
-    cpu/vector/convolution/reference.c
+    cpu/clipping.c cpu/passes.c cpu/vector/convolution/reference.c
     cpu/plain/plain.c cpu/plain/convolution.c cpu/plain/linear.c cpu/plain/pool.c cpu/plain/pointwise.c
     cpu/plain/dropout.c cpu/plain/embedding.c cpu/plain/recurrent.c cpu/plain/scores.c
     cpu/plain/add.c cpu/plain/anchor_scores.c cpu/plain/normalisation.c cpu/plain/region_scores.c

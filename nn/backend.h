@@ -10,7 +10,7 @@
 #include "nn/sessions.h"
 
 /* Changes whenever this table, or a structure that passes through it, does. */
-enum { FL_BACKEND_VERSION = 4 };
+enum { FL_BACKEND_VERSION = 5 };
 
 typedef struct fl_engine fl_engine;
 
@@ -24,6 +24,7 @@ typedef struct {
     int64_t max_anchors; /* a detector's: sampled from all the pictures of a pass */
     bool trains;
     bool fused;                     /* `backward` always gets an update, so no gradient has to outlast it */
+    bool clips_examples;            /* it trains by `add_clipped` and `release_sum`, and is not fused */
     int moments;                    /* optimiser values for each weight */
     const double *rate_multipliers; /* by tensor, or NULL for all 1; valid only during `create` */
     const fl_penalty *penalties;    /* by tensor, or NULL for none; likewise */
@@ -91,6 +92,13 @@ typedef struct fl_backend {
 
     /* Waits for the device. */
     fl_status (*take_totals)(fl_engine *engine, fl_totals *totals, fl_error *error);
+
+    /* DP-SGD, as in private.h; NULL in a back end that lacks it. `add_clipped` takes a pass to train, in
+     * which sessions come one at a time, and leaves the totals alone. `release_sum` makes (sum + noise) /
+     * divisor the gradient of every weight, for `clip` and `update`, and clears the sum. Writing the weights
+     * does too. */
+    fl_status (*add_clipped)(fl_engine *engine, const fl_batch_pass *pass, double max_norm, fl_error *error);
+    fl_status (*release_sum)(fl_engine *engine, const float *noise, double divisor, fl_error *error);
 } fl_backend;
 
 extern const fl_backend fl_cpu_backend;

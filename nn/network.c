@@ -1,8 +1,7 @@
 #include "nn/network.h"
 
-#include "nn/backend.h"
-#include "nn/detection/planner.h"
 #include "nn/device.h"
+#include "nn/network_state.h"
 #include "nn/samples.h"
 
 #include <inttypes.h>
@@ -10,25 +9,6 @@
 #include <string.h>
 
 enum { MAX_THREADS = 1024, MAX_BATCH = 1 << 24 };
-
-struct fl_network {
-    const fl_graph *graph;
-    const fl_backend *backend;
-    fl_engine *engine;
-    fl_engine_settings settings;
-    fl_optimizer_settings optimizer; /* without its name and multipliers, which were only borrowed */
-    fl_rule rule;
-    uint64_t steps;
-    fl_random random;
-    int64_t max_samples;
-    fl_extent *extents;    /* by node */
-    float *wanted;         /* max_samples x outputs, if the loss takes targets */
-    double *multipliers;   /* by tensor */
-    fl_penalty *penalties; /* likewise */
-    fl_sessions sessions;
-    fl_sampler sampler;  /* its count is 0 if nothing is drawn */
-    fl_planner *planner; /* a detector's, which keeps its own extents */
-};
 
 static bool takes_sessions(const fl_network *network) {
     return network->graph->sample_kind == FL_SAMPLE_SESSION;
@@ -74,10 +54,13 @@ static fl_status gather_tensor_settings(fl_network *network, const double *given
     return FL_OK;
 }
 
-static fl_status start(fl_network *network, const fl_network_settings *settings, fl_error *error) {
+static fl_status start(fl_network *network, const fl_network_settings *settings, bool clips_examples,
+                       fl_error *error) {
     fl_device device;
     FL_TRY(fl_device_choose(settings->device, 0, &device, error));
     network->backend = device.backend;
+    if (clips_examples && !device.backend->add_clipped)
+        return FL_REJECT(error, "device %s cannot clip gradients example by example; use cpu", device.name);
     if (settings->threads < 1 || settings->threads > MAX_THREADS)
         return FL_REJECT(error, "threads must be from 1 to %d, not %d", MAX_THREADS, settings->threads);
     if (settings->max_batch < 1 || settings->max_batch > MAX_BATCH)
@@ -97,7 +80,8 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
         network->optimizer.rate_multipliers = NULL;
         FL_TRY(gather_tensor_settings(network, settings->optimizer->rate_multipliers, error));
         network->settings.trains = true;
-        network->settings.fused = settings->optimizer->clip == 0;
+        network->settings.clips_examples = clips_examples;
+        network->settings.fused = settings->optimizer->clip == 0 && !clips_examples;
         network->settings.moments = fl_rule_moments(network->rule);
     }
     network->extents = calloc(network->graph->count, sizeof *network->extents);
@@ -115,18 +99,23 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
     return network->backend->create(network->graph, &network->settings, &network->engine, error);
 }
 
-fl_status fl_network_new(const fl_graph *graph, const fl_network_settings *settings, fl_network **network,
-                         fl_error *error) {
+fl_status fl_network_make(const fl_graph *graph, const fl_network_settings *settings, bool clips_examples,
+                          fl_network **network, fl_error *error) {
     *network = calloc(1, sizeof **network);
     if (!*network)
         return FL_NO_MEMORY(error);
     (*network)->graph = graph;
-    const fl_status status = start(*network, settings, error);
+    const fl_status status = start(*network, settings, clips_examples, error);
     if (status != FL_OK) {
         fl_network_free(*network);
         *network = NULL;
     }
     return status;
+}
+
+fl_status fl_network_new(const fl_graph *graph, const fl_network_settings *settings, fl_network **network,
+                         fl_error *error) {
+    return fl_network_make(graph, settings, false, network, error);
 }
 
 void fl_network_free(fl_network *network) {
@@ -197,8 +186,7 @@ fl_status fl_network_set_frequencies(fl_network *network, const uint32_t *counts
     return FL_OK;
 }
 
-/* Checks the pass's batch, and packs it if it holds sessions. */
-static fl_status admit(fl_network *network, fl_batch_pass *pass, fl_error *error) {
+fl_status fl_network_admit(fl_network *network, fl_batch_pass *pass, fl_error *error) {
     const fl_batch *batch = pass->batch;
     const bool predicting = pass->purpose == FL_TO_PREDICT;
     if (batch->size < 1 || batch->size > network->max_samples)
@@ -237,7 +225,7 @@ static fl_status run_stages(fl_network *network, fl_batch_pass *pass, fl_error *
 static fl_status classify(fl_network *network, fl_batch_pass *pass, fl_error *error) {
     if (network->planner)
         return FL_REJECT(error, "the model is a detector: it finds boxes, and does not classify");
-    FL_TRY(admit(network, pass, error));
+    FL_TRY(fl_network_admit(network, pass, error));
     return network->backend->forward(network->engine, pass, error);
 }
 
@@ -250,12 +238,13 @@ fl_status fl_network_train(fl_network *network, const fl_batch *batch, double le
     const fl_backend *backend = network->backend;
     if (!network->settings.trains)
         return FL_REJECT(error, "this network was made without an optimiser");
+    if (network->settings.clips_examples)
+        return FL_REJECT(error, "this network trains only on clipped gradients with noise");
     fl_batch_pass pass = {.purpose = FL_TO_TRAIN, .batch = batch};
-    FL_TRY(admit(network, &pass, error));
+    FL_TRY(fl_network_admit(network, &pass, error));
     if (pass.sessions && pass.sessions->query_count == 0)
         return FL_OK;
-    const bool by_target = pass.sessions && !network->graph->objective.sums_steps;
-    pass.loss_weight = 1 / (float)(by_target ? pass.sessions->query_count : batch->size);
+    pass.loss_weight = fl_network_loss_weight(network, &pass);
     pass.dropout_key = fl_random_next(&network->random);
     if (network->sampler.count > 0) {
         fl_sampler_draw(&network->sampler, &network->random);
@@ -282,7 +271,7 @@ fl_status fl_network_detect(fl_network *network, const fl_batch *batch, fl_detec
     if (!network->planner)
         return FL_REJECT(error, "the model is not a detector");
     fl_batch_pass pass = {.purpose = FL_TO_PREDICT, .batch = batch};
-    FL_TRY(admit(network, &pass, error));
+    FL_TRY(fl_network_admit(network, &pass, error));
     FL_TRY(run_stages(network, &pass, error));
     fl_planner_conclude(network->planner, &pass, detections, counts);
     return FL_OK;

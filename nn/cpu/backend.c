@@ -1,9 +1,9 @@
 /* The CPU's back-end table: each stage as a walk over the planned operations or parameters. */
 #include "base/text.h"
-#include "nn/cpu/engine.h"
+#include "nn/cpu/clipping.h"
 #include "nn/cpu/float_mode.h"
 #include "nn/cpu/gradient.h"
-#include "nn/cpu/loss.h"
+#include "nn/cpu/passes.h"
 
 #include <stdlib.h>
 
@@ -47,6 +47,8 @@ static fl_status write_plane(fl_engine *engine, fl_plane plane, const void *valu
     (void)error;
     for (size_t i = 0; i < engine->graph->layout.count; i++)
         fl_parameter_write(&engine->parameters[i], plane, values);
+    if (plane == FL_WEIGHTS)
+        fl_clipping_clear(engine);
     engine->weights_version += plane == FL_WEIGHTS;
     engine->frozen_version += plane == FL_WEIGHTS;
     return FL_OK;
@@ -65,53 +67,9 @@ static fl_status finish(const fl_engine *engine, fl_float_mode mode, fl_error *e
     return engine->failed ? FL_FAIL(error, "%s", engine->error.message) : FL_OK;
 }
 
-static void run_operations(fl_engine *engine, size_t first, size_t end) {
-    for (size_t i = first; i < end; i++)
-        engine->operations[i].type->forward(&engine->operations[i]);
-}
-
-/* Gives the nodes of one stage their sizes in this pass. */
-static void begin_stage(fl_engine *engine, const fl_batch_pass *pass, bool per_region) {
-    engine->pass = pass;
-    for (size_t i = 0; i < engine->graph->count; i++) {
-        if (engine->graph->nodes[i].per_region == per_region) {
-            fl_activation_resize(&engine->activations[i], pass->extents[i]);
-            engine->activations[i].gradient_begun = false;
-        }
-    }
-}
-
-static void forward_samples(fl_engine *engine, const fl_batch_pass *pass) {
-    fl_activation *output = &engine->activations[engine->graph->count - 1];
-    if (engine->graph->sample_kind != FL_SAMPLE_TABLE || engine->graph->features > 0)
-        fl_activation_write(&engine->activations[0], pass->batch->inputs);
-    run_operations(engine, 0, engine->first_stage);
-    if (engine->graph->sample_kind == FL_SAMPLE_SCENE)
-        return;
-    if (pass->purpose == FL_TO_PREDICT)
-        fl_activation_read(output, pass->logits);
-    else
-        fl_apply_objective(output, pass, engine->graph->objective, &engine->totals);
-}
-
-/* The embedding reads the pass's items, and the scores find their own loss. */
-static void forward_sessions(fl_engine *engine, const fl_batch_pass *pass) {
-    run_operations(engine, 0, engine->operation_count);
-    if (pass->purpose == FL_TO_EVALUATE) {
-        engine->totals.samples += pass->sessions->unknown_targets;
-        engine->totals.unknown += pass->sessions->unknown_targets;
-    }
-}
-
 static fl_status forward(fl_engine *engine, const fl_batch_pass *pass, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
-    begin_stage(engine, pass, false);
-    for (size_t i = 0; i < engine->graph->layout.count; i++)
-        fl_parameter_forget_touches(&engine->parameters[i]);
-    if (pass->sessions)
-        forward_sessions(engine, pass);
-    else
-        forward_samples(engine, pass);
+    fl_pass_forward(engine, pass, engine->first_stage);
     return finish(engine, mode, error);
 }
 
@@ -123,8 +81,7 @@ static fl_status read_anchors(fl_engine *engine, fl_anchor_outputs *outputs, fl_
 
 static fl_status forward_regions(fl_engine *engine, const fl_batch_pass *pass, fl_error *error) {
     const fl_float_mode mode = fl_float_mode_enter();
-    begin_stage(engine, pass, true);
-    run_operations(engine, engine->first_stage, engine->operation_count);
+    fl_pass_forward_regions(engine, pass);
     return finish(engine, mode, error);
 }
 
@@ -139,11 +96,7 @@ static fl_status backward(fl_engine *engine, const fl_update *update, fl_error *
     const fl_float_mode mode = fl_float_mode_enter();
     engine->fused_update = update;
     engine->gradient_scale = 1;
-    for (size_t i = 0; i < engine->graph->layout.count; i++)
-        engine->parameters[i].gradient_begun = false;
-    for (size_t i = engine->operation_count; i-- > 0;)
-        if (engine->operations[i].goes_back)
-            engine->operations[i].type->backward(&engine->operations[i]);
+    fl_pass_backward(engine, 0, engine->operation_count);
     engine->fused_update = NULL;
     FL_TRY(finish(engine, mode, error));
     return update ? apply_update(engine, update, error) : FL_OK;
@@ -155,6 +108,18 @@ static fl_status clip(fl_engine *engine, double max_norm, fl_error *error) {
     const double scale = max_norm / (fl_gradient_norm(engine) + 1e-6);
     if (!(scale >= 1))
         engine->gradient_scale = (float)scale;
+    return finish(engine, mode, error);
+}
+
+static fl_status add_clipped(fl_engine *engine, const fl_batch_pass *pass, double max_norm, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    fl_clipping_add(engine, pass, max_norm);
+    return finish(engine, mode, error);
+}
+
+static fl_status release_sum(fl_engine *engine, const float *noise, double divisor, fl_error *error) {
+    const fl_float_mode mode = fl_float_mode_enter();
+    fl_clipping_release(engine, noise, divisor);
     return finish(engine, mode, error);
 }
 
@@ -179,4 +144,6 @@ const fl_backend fl_cpu_backend = {
     .read_anchors = read_anchors,
     .forward_regions = forward_regions,
     .take_totals = take_totals,
+    .add_clipped = add_clipped,
+    .release_sum = release_sum,
 };

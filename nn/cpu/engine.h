@@ -7,6 +7,7 @@
 #include "nn/cpu/team.h"
 
 typedef struct fl_operation fl_operation;
+typedef struct fl_clipping fl_clipping;
 
 typedef struct {
     /* How many of these nodes, from the first on, it would compute: 0 if it cannot. Each of them is the only
@@ -62,6 +63,7 @@ typedef struct {
     void (*update)(const fl_update *update, fl_parameter *parameter, int64_t offset, const float *gradient,
                    float scale, int64_t count);
     double (*sum_squares)(const float *values, int64_t count);
+    void (*add_scaled)(float *total, const float *values, float scale, int64_t count); /* whole lines */
 } fl_cpu_path;
 
 struct fl_engine {
@@ -87,6 +89,7 @@ struct fl_engine {
     const fl_update *fused_update;          /* during a fused backward pass */
     fl_level_outputs levels[FL_MAX_LEVELS]; /* where a detector's first stage leaves its results */
     float gradient_scale;                   /* what clipping leaves for the update to multiply by */
+    fl_clipping *clipping;                  /* NULL unless it `clips_examples` */
     fl_totals totals;
     bool failed; /* an operation's library reported the error below */
     fl_error error;

@@ -75,20 +75,31 @@ double fl_gradient_norm(fl_engine *engine) {
     return sqrt(squares);
 }
 
+static void run_sweep(fl_engine *engine, sweep job) {
+    const int64_t size = count_values(job.parameter);
+    job.path = engine->path;
+    if (size > 0)
+        fl_team_run(engine->team, fl_team_parts(engine->team, size, SWEEP_COST), sweep_part, &job);
+}
+
+static void add_values(sweep *job, int64_t offset, int64_t count) {
+    job->path->add_scaled(job->parameter->sum + offset, job->parameter->gradient + offset, job->scale, count);
+}
+
+void fl_gradient_add_to_sum(fl_engine *engine, fl_parameter *parameter, float scale) {
+    run_sweep(engine, (sweep){.visit = add_values, .parameter = parameter, .scale = scale});
+}
+
 static void update_values(sweep *job, int64_t offset, int64_t count) {
     job->path->update(job->update, job->parameter, offset, job->parameter->gradient + offset, job->scale,
                       count);
 }
 
 static void apply(fl_engine *engine, fl_parameter *parameter, const fl_update *update) {
-    sweep job = {.visit = update_values,
-                 .path = engine->path,
-                 .parameter = parameter,
-                 .update = update,
-                 .scale = engine->gradient_scale};
-    const int64_t size = count_values(parameter);
-    if (size > 0)
-        fl_team_run(engine->team, fl_team_parts(engine->team, size, SWEEP_COST), sweep_part, &job);
+    run_sweep(engine, (sweep){.visit = update_values,
+                              .parameter = parameter,
+                              .update = update,
+                              .scale = engine->gradient_scale});
 }
 
 void fl_gradient_apply(fl_engine *engine, const fl_update *update) {

@@ -11,4 +11,7 @@ void fl_gradient_apply(fl_engine *engine, const fl_update *update);
 /* Applies the engine's `fused_update` to a parameter whose gradient is not stored. */
 void fl_gradient_apply_now(fl_engine *engine, const fl_parameter *parameter, float *gradient);
 
+/* Adds so much of its gradient to the `sum` of a parameter, if it trains. */
+void fl_gradient_add_to_sum(fl_engine *engine, fl_parameter *parameter, float scale);
+
 #endif

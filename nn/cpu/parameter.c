@@ -108,6 +108,10 @@ void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *val
         (parameter->packing.kernel ? write_rows : write_slabs)(parameter, parameter->planes[plane], values);
 }
 
+void fl_parameter_write_gradient(fl_parameter *parameter, const void *values) {
+    (parameter->packing.kernel ? write_rows : write_slabs)(parameter, parameter->gradient, values);
+}
+
 void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *values) {
     if (!parameter->planes[plane])
         memset((char *)values + plain_row_offset(parameter, 0), 0, fl_float_bytes(parameter->tensor->size));

@@ -41,6 +41,7 @@ typedef struct {
     bool trains;                   /* the engine does, and it is neither frozen nor a statistic */
     float *planes[FL_PLANE_COUNT]; /* it has moments only if it trains */
     float *gradient;               /* see fl_engine_reserve */
+    float *sum;                    /* of clipped gradients; see clipping.h */
     bool gradient_begun;           /* one of its users has written it in this backward pass */
     double squares;                /* the sum of the gradient's, while it is being clipped */
     float rate_multiplier, l1, l2;
@@ -95,5 +96,8 @@ static inline fl_packing fl_packing_plain(const fl_tensor *tensor) {
  * does not have read as zeros. */
 void fl_parameter_write(fl_parameter *parameter, fl_plane plane, const void *values);
 void fl_parameter_read(const fl_parameter *parameter, fl_plane plane, void *values);
+
+/* Likewise, for a parameter that has a gradient. */
+void fl_parameter_write_gradient(fl_parameter *parameter, const void *values);
 
 #endif

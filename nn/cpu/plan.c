@@ -1,4 +1,4 @@
-#include "nn/cpu/engine.h"
+#include "nn/cpu/clipping.h"
 #include "nn/cpu/normalisation.h"
 #include "nn/cpu/plain/plain.h"
 #include "nn/layers/gru.h"
@@ -167,7 +167,9 @@ static fl_status choose_operations(fl_engine *engine, const fl_operation_type *c
     const fl_graph *graph = engine->graph;
     for (size_t first = 1; first < graph->count;) {
         const fl_node *node = &graph->nodes[first];
-        const size_t length = chain_length(graph, first);
+        /* Clipping reads the gradient of a linear layer's own output. */
+        const bool stands_alone = engine->settings.clips_examples && node->layer.kind == FL_LAYER_LINEAR;
+        const size_t length = stands_alone ? 1 : chain_length(graph, first);
         fl_operation *operation = &engine->operations[engine->operation_count];
         *operation = (fl_operation){.engine = engine, .nodes = node};
         if (!match(operation, types, length) && !match(operation, fl_plain_operations, length))
@@ -203,6 +205,8 @@ fl_status fl_engine_plan(fl_engine *engine, fl_error *error) {
     for (size_t i = 0; i < engine->operation_count; i++)
         FL_TRY(engine->operations[i].type->plan(&engine->operations[i], error));
     fl_engine_reserve_activations(engine);
+    if (engine->settings.clips_examples)
+        fl_clipping_plan(engine);
     engine->scratch = fl_memory_floats(memory, engine->scratch_size);
     if (memory->failed)
         return FL_FAIL(error, "out of memory: the network needs at least %.0f MiB",

@@ -1,5 +1,6 @@
 #include "trainer/learner/native.h"
 
+#include "base/log.h"
 #include "base/random.h"
 #include "nn/network.h"
 #include "nn/schedule.h"
@@ -11,9 +12,11 @@
 #include "trainer/learner/rates.h"
 #include "trainer/learner/task.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* The most samples that DP-SGD gives a network at once. */
+enum { PRIVATE_PART = 2 * FL_EXAM_BATCH };
 
 /* What one worker trains and scores with. */
 typedef struct {
@@ -34,6 +37,7 @@ typedef struct {
     double *rate_multipliers;
     fl_shards *shards;
     fl_devices *devices;
+    bool declines_gpu;
     fl_picture_cache *pictures;
     size_t engine_count;
     engine engines[];
@@ -41,6 +45,10 @@ typedef struct {
 
 static bool trains(const fl_recipe *recipe) {
     return recipe->local.epochs != 0 && recipe->local.steps != 0;
+}
+
+static bool clips_examples(const fl_recipe *recipe) {
+    return trains(recipe) && fl_recipe_protects(recipe, FL_LEVEL_SAMPLE);
 }
 
 /* Of a turn's `step`, from 0, out of `steps`. The count of turns is the job's, so it outlasts a crash. */
@@ -190,9 +198,9 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
         .optimizer = trains(recipe) ? &optimizer : NULL,
         .tf32 = recipe->local.tf32,
         .deterministic = recipe->local.deterministic};
-    bool private = trains(recipe) && fl_recipe_protects(recipe, FL_LEVEL_SAMPLE);
-    if (private) /* so that nearly every Poisson batch is one part */
-        network.max_batch += (int64_t)(3 * sqrt((double)network.max_batch));
+    bool private = clips_examples(recipe);
+    if (private) /* a Poisson batch goes through in as many parts as it needs */
+        network.max_batch = PRIVATE_PART;
     int64_t clicks = fl_shards_most_clicks(self->shards, (size_t)network.max_batch);
     network.max_clicks = FL_MAX(clicks, private ? FL_MAX(fl_shards_longest_session(self->shards), 2) : 2);
     for (engine *worker = self->engines; worker < self->engines + self->engine_count; worker++) {
@@ -235,9 +243,11 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
     request.shape = self->shape;
     FL_TRY(match_job(self->graph, &settings->job->layout, error));
     bool idle = !trains(self->recipe) && !fl_recipe_evaluates(self->recipe);
+    const char *device = settings->device ? settings->device : self->recipe->local.device;
+    self->declines_gpu = clips_examples(self->recipe) && strcmp(device, "cpu") != 0;
     if (!idle)
-        FL_TRY(fl_devices_new(settings->device ? settings->device : self->recipe->local.device,
-                              settings->trainer, self->engine_count, &self->devices, error));
+        FL_TRY(fl_devices_new(self->declines_gpu ? "cpu" : device, settings->trainer, self->engine_count,
+                              &self->devices, error));
     FL_TRY(fl_shards_load(&request, &self->shards, error));
     return idle ? FL_OK : make_engines(self, settings, error);
 }
@@ -287,6 +297,8 @@ const fl_shards *fl_native_learner_shards(const fl_learner *learner) {
 
 void fl_native_learner_announce(const fl_learner *learner) {
     const native *self = (const native *)learner;
+    if (self->declines_gpu)
+        fl_log("using the CPU: privacy.dp.level sample does not run on a GPU");
     fl_devices_announce(self->devices);
     fl_shards_announce(self->shards);
 }

@@ -86,5 +86,10 @@ static double sum_squares(const float *values, int64_t count) {
     return sum;
 }
 
-const fl_cpu_path fl_path_reference = {"reference",          NULL,           NULL,
-                                       &fl_plain_recurrence, update_weights, sum_squares};
+static void add_scaled(float *total, const float *values, float scale, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        total[i] += scale * values[i];
+}
+
+const fl_cpu_path fl_path_reference = {"reference",    NULL,        NULL,      &fl_plain_recurrence,
+                                       update_weights, sum_squares, add_scaled};

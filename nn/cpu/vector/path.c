@@ -1,4 +1,4 @@
-/* The path's table, and the norm of a gradient. */
+/* The path's table, and the norm and sum of gradients. */
 #include "nn/cpu/onednn/onednn.h"
 #include "nn/cpu/vector/pixels/pixels.h"
 
@@ -20,6 +20,11 @@ static double sum_squares(const float *values, int64_t count) {
     return total;
 }
 
+static void add_scaled(float *total, const float *values, float scale, int64_t count) {
+    for (int64_t i = 0; i < count; i += FL_LANES)
+        fl_store(total + i, fl_fma(fl_splat(scale), fl_load(values + i), fl_load(total + i)));
+}
+
 static const fl_operation_type *const planar_operations[] = {
     &fl_pooled_convolution,   &fl_fast_linear,
     &fl_fast_recurrence,      &fl_fast_pointwise,
@@ -35,5 +40,6 @@ static const fl_operation_type *const pixel_operations[] = {
     &fl_fast_pointwise,    &fl_unfolded_convolution, &fl_pixel_roi_align, NULL,
 };
 
-const fl_cpu_path FL_ON_PATH(fl_path) = {EXPAND_AND_QUOTE(FL_PATH), planar_operations, pixel_operations,
-                                         &fl_fast_recurrence,       fl_update_weights, sum_squares};
+const fl_cpu_path FL_ON_PATH(fl_path) = {
+    EXPAND_AND_QUOTE(FL_PATH), planar_operations, pixel_operations, &fl_fast_recurrence,
+    fl_update_weights,         sum_squares,       add_scaled};
