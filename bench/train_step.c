@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "nn/device.h"
+#include "nn/private.h"
+#include "privacy/noise.h"
 #include "turns.h"
 
 #include <stdlib.h>
@@ -12,13 +14,15 @@ enum { SIDE = 28, PIXELS = SIDE * SIDE, CLASSES = 10, SAMPLE_BYTES = PIXELS + si
 
 typedef struct {
     int64_t batch;
-    double momentum;
+    double momentum, noise;
     bench_turns turns;
 } bench_settings;
 
 static const fl_option options[] = {
     {"batch", "N", FL_OPTION_INTEGER, offsetof(bench_settings, batch), "samples in a step", 1, 4096},
     {"momentum", "X", FL_OPTION_NUMBER, offsetof(bench_settings, momentum), "SGD's momentum", 0, 1},
+    {"noise", "X", FL_OPTION_NUMBER, offsetof(bench_settings, noise),
+     "take steps of DP-SGD, with a clip of 1", 0, 100},
     {"evaluate", NULL, FL_OPTION_FLAG, offsetof(bench_settings, turns.evaluate), "run only the forward pass",
      0, 0},
     BENCH_OPTIONS(bench_settings),
@@ -72,6 +76,27 @@ static fl_status make_batches(shard *self, const fl_text *samples, int64_t size,
     return FL_OK;
 }
 
+typedef struct {
+    const bench_settings *settings;
+    fl_noise *source;
+    float *values;
+    size_t count;
+} noisy;
+
+static fl_status step_privately(void *context, fl_network *network, const fl_batch *batch, fl_error *error) {
+    const noisy *self = context;
+    FL_TRY(fl_private_accumulate(network, batch, 1, error));
+    FL_TRY(fl_noise_normal_floats(self->source, self->settings->noise, self->values, self->count, error));
+    return fl_private_step(network, self->values, (double)batch->size, self->settings->turns.rate, error);
+}
+
+static fl_status make_noise(noisy *self, bench_turns *turns, fl_error *error) {
+    turns->private_step = step_privately;
+    turns->context = self;
+    self->values = calloc(self->count, sizeof *self->values);
+    return self->values ? fl_noise_new(&self->source, error) : FL_NO_MEMORY(error);
+}
+
 static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
                      fl_error *error) {
     const fl_optimizer_settings optimizer = {.name = "sgd", .momentum = settings->momentum};
@@ -79,8 +104,13 @@ static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_
     bench_turns turns = settings->turns;
     shard held = {0};
     fl_status status = make_batches(&held, samples, settings->batch, &turns, error);
+    noisy noise = {.settings = settings, .count = (size_t)fl_graph_layout(graph)->size};
+    if (status == FL_OK && settings->noise > 0)
+        status = make_noise(&noise, &turns, error);
     if (status == FL_OK)
         status = bench_take_turns(graph, setup, &turns, error);
+    fl_noise_free(noise.source);
+    free(noise.values);
     fl_resident_free(&held.resident);
     free(held.inputs);
     free(held.indices);

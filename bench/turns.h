@@ -15,6 +15,10 @@ typedef struct {
     int64_t batch_count;
     const uint32_t *frequencies; /* NULL for images */
     const float *weights;        /* NULL for the model's own starting weights */
+
+    /* If not NULL, the network is made for DP-SGD, and this takes its steps. */
+    fl_status (*private_step)(void *context, fl_network *network, const fl_batch *batch, fl_error *error);
+    void *context;
 } bench_turns;
 
 #define BENCH_DEFAULTS                                                                                       \
