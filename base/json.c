@@ -33,10 +33,11 @@ static int collect(const char *piece, size_t size, void *text) {
     return 0;
 }
 
-fl_status fl_json_write(const char *path, const json_t *value, fl_error *error) {
+enum { SHORT = JSON_REAL_PRECISION(10), EXACT = JSON_REAL_PRECISION(17) };
+
+static fl_status write_file(const char *path, const json_t *value, size_t precision, fl_error *error) {
     fl_text text = {0};
-    bool dumped =
-        value && json_dump_callback(value, collect, &text, JSON_INDENT(2) | JSON_REAL_PRECISION(10)) == 0;
+    bool dumped = value && json_dump_callback(value, collect, &text, JSON_INDENT(2) | precision) == 0;
     fl_text_add(&text, "\n", 1);
     fl_status status =
         dumped && !text.failed ? fl_file_write(path, text.data, text.size, error) : FL_NO_MEMORY(error);
@@ -44,20 +45,40 @@ fl_status fl_json_write(const char *path, const json_t *value, fl_error *error) 
     return status;
 }
 
-void fl_json_format(fl_text *text, const json_t *value) {
-    if (!value || json_dump_callback(value, collect, text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10)) != 0)
+fl_status fl_json_write(const char *path, const json_t *value, fl_error *error) {
+    return write_file(path, value, SHORT, error);
+}
+
+fl_status fl_json_write_exactly(const char *path, const json_t *value, fl_error *error) {
+    return write_file(path, value, EXACT, error);
+}
+
+static void format_line(fl_text *text, const json_t *value, size_t precision) {
+    if (!value || json_dump_callback(value, collect, text, JSON_ENCODE_ANY | precision) != 0)
         text->failed = true;
 }
 
-fl_status fl_json_print(json_t *value, fl_error *error) {
+void fl_json_format(fl_text *text, const json_t *value) {
+    format_line(text, value, SHORT);
+}
+
+static fl_status print_line(json_t *value, size_t precision, fl_error *error) {
     fl_text text = {0};
-    fl_json_format(&text, value);
+    format_line(&text, value, precision);
     json_decref(value);
     fl_status status = text.failed ? FL_NO_MEMORY(error) : FL_OK;
     if (status == FL_OK)
         puts(text.data);
     fl_text_free(&text);
     return status;
+}
+
+fl_status fl_json_print(json_t *value, fl_error *error) {
+    return print_line(value, SHORT, error);
+}
+
+fl_status fl_json_print_exactly(json_t *value, fl_error *error) {
+    return print_line(value, EXACT, error);
 }
 
 json_t *fl_json_text(const char *text) {

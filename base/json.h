@@ -20,6 +20,10 @@ void fl_json_format(fl_text *text, const json_t *value);
 /* Prints the value on stdout as one line, and releases it. NULL, from a failed json_pack, is an error. */
 fl_status fl_json_print(json_t *value, fl_error *error);
 
+/* Write and print numbers so that they read back as they were, as those of a model's card must. */
+fl_status fl_json_write_exactly(const char *path, const json_t *value, fl_error *error);
+fl_status fl_json_print_exactly(json_t *value, fl_error *error);
+
 /* A string from text that may not be UTF-8, such as a path; a number, or null if it is not finite. */
 json_t *fl_json_text(const char *text);
 json_t *fl_json_number(double value);

@@ -17,9 +17,12 @@ flurry_library(fl_datasets
           images.c parallel.c picture_files.c split_files.c words.c samples/text.c text/json_stream.c
           formats/cifar.c formats/leaf/leaf.c formats/leaf/leaf_json.c formats/pictures/class_folders.c
           formats/pictures/label_file.c formats/pictures/pictures.c formats/text.c
+          table.c table_settings.c table_wishes.c samples/rows.c text/numbers.c formats/csv/cells.c formats/csv/csv.c
+          formats/csv/files.c formats/csv/layout.c formats/csv/reader.c formats/csv/records.c formats/csv/survey.c
   USES fl_base fl_image ${CSV_LIBRARY} PkgConfig::EXPAT PkgConfig::YAJL Threads::Threads)
 target_include_directories(fl_datasets SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 flurry_program(fl_data
   SOURCES fl_data/main.c fl_data/inspect_command.c fl_data/reading.c fl_data/reports.c fl_data/split_command.c
+          fl_data/table_reports.c
   USES fl_datasets)
 add_subdirectory(image)

@@ -43,6 +43,8 @@ fl_status fl_columns_parse(fl_columns *columns, const char *layout, const char *
 
 fl_status fl_columns_from_json(fl_columns *columns, const char *layout, json_t *mapping, fl_error *error) {
     FL_TRY(start(columns, layout, error));
+    if (json_is_array(mapping))
+        return FL_REJECT(error, "a click log's columns must be a mapping, such as {session: 1, item: 3}");
     const char *role = NULL;
     json_t *value = NULL;
     json_object_foreach(mapping, role, value) {

@@ -9,7 +9,8 @@ const fl_sample_type *fl_sample_type_of(fl_sample_kind kind) {
     static const fl_sample_type *const types[] = {[FL_SAMPLE_IMAGE] = &fl_image_type,
                                                   [FL_SAMPLE_SESSION] = &fl_session_type,
                                                   [FL_SAMPLE_SCENE] = &fl_scene_type,
-                                                  [FL_SAMPLE_TEXT] = &fl_text_type};
+                                                  [FL_SAMPLE_TEXT] = &fl_text_type,
+                                                  [FL_SAMPLE_TABLE] = &fl_row_type};
     return types[kind];
 }
 
@@ -23,12 +24,15 @@ fl_status fl_data_shape_check(const fl_data_shape *shape, fl_error *error) {
 
 fl_data_shape fl_data_shape_copy(const fl_data_shape *shape) {
     fl_vocabulary_retain(shape->vocabulary);
+    fl_table_retain(shape->table);
     return *shape;
 }
 
 void fl_data_shape_free(fl_data_shape *shape) {
     fl_vocabulary_release(shape->vocabulary);
+    fl_table_release(shape->table);
     shape->vocabulary = NULL;
+    shape->table = NULL;
 }
 
 fl_status fl_dataset_new(const fl_data_shape *shape, size_t size, fl_dataset **dataset, fl_error *error) {
@@ -54,6 +58,8 @@ void fl_dataset_free(fl_dataset *dataset) {
     free(dataset->items);
     fl_vocabulary_release(dataset->ids);
     json_decref(dataset->files);
+    free(dataset->records);
+    fl_bytes_release(dataset->row_texts);
     free(dataset->scenes);
     fl_bytes_release(dataset->paths);
     fl_bytes_release(dataset->objects);

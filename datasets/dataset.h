@@ -17,6 +17,8 @@ enum { FL_MAX_ITEMS = 5000000, FL_MAX_VOCABULARY_BYTES = 96000000 };
 enum { FL_MAX_CLICKS = 2000000000 /* of one split */, FL_MAX_SESSION_CLICKS = 256 /* of one sample */ };
 
 typedef struct fl_dataset fl_dataset;
+typedef struct fl_table fl_table;
+typedef struct fl_table_settings fl_table_settings;
 
 /* How the images that a model learns from look, and so how a picture must be prepared for it. */
 typedef enum {
@@ -32,7 +34,8 @@ typedef struct {
     int64_t classes;                 /* the size of the vocabulary, if there is one */
     fl_vocabulary *vocabulary;       /* items or words; or class names, which images may lack */
     fl_picture_style style;          /* images */
-    int64_t steps; /* text: the words that a sample predicts; 0 until it is cut into such samples */
+    int64_t steps;   /* text: the words that a sample predicts; 0 until it is cut into such samples */
+    fl_table *table; /* tables: their columns */
 } fl_data_shape;
 
 /* Such as "images" or "click sessions". */
@@ -41,7 +44,7 @@ const char *fl_sample_kind_name(fl_sample_kind kind);
 /* Takes the reference to `vocabulary`. */
 fl_data_shape fl_sessions_shape(fl_vocabulary *vocabulary);
 
-/* A shape that is not borrowed holds a reference to its vocabulary. */
+/* A shape that is not borrowed holds a reference to its vocabulary and its table. */
 fl_data_shape fl_data_shape_copy(const fl_data_shape *shape);
 void fl_data_shape_free(fl_data_shape *shape);
 
@@ -59,6 +62,8 @@ typedef struct {
      * are resized to it, unless its height is 0. For text it may have only a number of words. */
     const fl_data_shape *expected;
     fl_columns columns;
+    const fl_table_settings *table; /* for a table that `expected` does not describe; may be NULL */
+    bool unlabelled;                /* a table's rows are for predicting, and need no label */
     /* The samples are for copying or counting, not for batches, so a session past FL_MAX_SESSION_CLICKS stays
      * whole, a sample of text is a line, and picture files stay files. */
     bool verbatim;

@@ -5,9 +5,9 @@
 #include <string.h>
 
 /* Any text may be a click log, so formats with a surer sign come before it. */
-static const fl_data_format *const formats[] = {&fl_idx_format,  &fl_leaf_format,    &fl_cifar_format,
-                                                &fl_voc_format,  &fl_coco_format,    &fl_images_format,
-                                                &fl_text_format, &fl_sessions_format};
+static const fl_data_format *const formats[] = {&fl_idx_format,  &fl_leaf_format, &fl_cifar_format,
+                                                &fl_voc_format,  &fl_coco_format, &fl_images_format,
+                                                &fl_text_format, &fl_csv_format,  &fl_sessions_format};
 
 fl_status fl_data_format_find(const char *name, const fl_data_format **format, fl_error *error) {
     char known[256] = "";

@@ -30,7 +30,7 @@ typedef struct {
 } fl_data_format;
 
 extern const fl_data_format fl_idx_format, fl_sessions_format, fl_voc_format, fl_coco_format;
-extern const fl_data_format fl_leaf_format, fl_cifar_format, fl_images_format, fl_text_format;
+extern const fl_data_format fl_leaf_format, fl_cifar_format, fl_images_format, fl_text_format, fl_csv_format;
 
 fl_status fl_data_format_find(const char *name, const fl_data_format **format, fl_error *error);
 

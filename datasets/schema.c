@@ -5,6 +5,7 @@
 #include "datasets/format.h"
 #include "datasets/images.h"
 #include "datasets/scenes.h"
+#include "datasets/table_rows.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,11 +13,12 @@
 /* Room for the largest vocabulary, even if every character of it is escaped. */
 enum { SCHEMA_VERSION = 1, MAX_BYTES = 4 * FL_MAX_VOCABULARY_BYTES };
 
-typedef enum { COUNT, FLAG, IDS, NAMES, LABELS, STYLE, NOTE } field_type;
+typedef enum { COUNT, FLAG, IDS, NAMES, LABELS, STYLE, TABLE, NOTE } field_type;
 enum {
     IMAGES = 1 << FL_SAMPLE_IMAGE,
     SESSIONS = 1 << FL_SAMPLE_SESSION | 1 << FL_SAMPLE_TEXT,
-    SCENES = 1 << FL_SAMPLE_SCENE
+    SCENES = 1 << FL_SAMPLE_SCENE,
+    TABLES = 1 << FL_SAMPLE_TABLE
 };
 
 typedef struct {
@@ -40,6 +42,7 @@ static const schema_field fields[] = {
     {"items", COUNT, true, offsetof(fl_schema, shape.classes), 1, FL_MAX_ITEMS, SESSIONS},
     {.key = "vocabulary", .type = IDS, .required = true, .kinds = SESSIONS},
     {.key = "classes", .type = NAMES, .required = true, .kinds = SCENES},
+    {.key = "table", .type = TABLE, .required = true, .kinds = TABLES},
     {"nodes", COUNT, false, offsetof(fl_schema, nodes), 0, FL_MAX_PARTS, 0},
     {.key = "generated", .type = FLAG, .offset = offsetof(fl_schema, generated)},
     {.key = "unfinished", .type = FLAG, .offset = offsetof(fl_schema, unfinished)},
@@ -112,6 +115,8 @@ static fl_status read_value(const schema_field *field, const json_t *value, fl_s
         fl_status status = fl_scenes_shape_from_json(value, &named, error);
         schema->shape.vocabulary = named.vocabulary;
         return status;
+    } else if (field->type == TABLE) {
+        return fl_table_shape_from_json(value, &schema->shape, error);
     } else if (field->type == STYLE) {
         return fl_picture_style_find(json_string_value(value), &schema->shape.style, error);
     }
@@ -171,7 +176,7 @@ static fl_status read_document(json_t *document, const json_t *lines, const char
                              "%s lacks the key '%s'; `fl_data inspect PATH --schema` prints a whole schema",
                              name, fields[i].key);
     }
-    return schema->shape.vocabulary
+    return schema->shape.vocabulary && !schema->shape.table
                ? blame(name, lines, schema->shape.kind == FL_SAMPLE_IMAGE ? "labels" : "items",
                        check_vocabulary(&schema->shape, error), error)
                : FL_OK;
@@ -234,6 +239,8 @@ json_t *fl_schema_to_json(const fl_schema *schema, const fl_partition_settings *
                                       json_string(fl_picture_style_name(schema->shape.style)));
     if (schema->shape.kind == FL_SAMPLE_IMAGE && schema->shape.vocabulary)
         failed |= json_object_set_new(document, "labels", fl_scenes_shape_to_json(&schema->shape));
+    else if (schema->shape.table)
+        failed |= json_object_set_new(document, "table", json_deep_copy(schema->shape.table->description));
     else if (schema->shape.kind == FL_SAMPLE_SCENE)
         failed |= json_object_set_new(document, "classes", fl_scenes_shape_to_json(&schema->shape));
     else if (schema->shape.vocabulary)

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "datasets/clicks.h"
+#include "datasets/table_rows.h"
 
 typedef struct {
     size_t path, first_object; /* into the dataset's `paths` and `objects` */
@@ -12,6 +13,13 @@ typedef struct {
     int32_t skipped, clipped, swapped; /* boxes */
     bool wrong_size, wrong_name, turned;
 } fl_scene_entry;
+
+/* A table's row: its numbers, unscaled and NaN where missing, and after them an int32_t for each code. A
+ * verbatim row has only its place. */
+typedef struct {
+    int64_t place; /* its line; for a verbatim row, into `row_texts` */
+    double numbers[];
+} fl_record;
 
 struct fl_dataset {
     const char *format;
@@ -34,6 +42,12 @@ struct fl_dataset {
     fl_vocabulary *ids;
     fl_click_counts counts;
     json_t *files; /* [{"path", "read_as"}], or NULL */
+
+    /* Tables. Selections share the texts. */
+    char *records; /* size x record_size */
+    size_t record_size;
+    fl_bytes *row_texts; /* strings back to back, each a line of a clean file */
+    fl_row_counts row_counts;
 
     /* Scenes. Selections share the three blocks. */
     fl_scene_entry *scenes;              /* size */
@@ -66,6 +80,14 @@ static inline size_t fl_sample_bytes(const fl_data_shape *shape) {
     return (size_t)(shape->channels * shape->height * shape->width);
 }
 
+static inline fl_record *fl_record_of(const fl_dataset *dataset, size_t index) {
+    return (fl_record *)(dataset->records + index * dataset->record_size);
+}
+
+static inline int32_t *fl_record_codes(fl_record *record, const fl_table *table) {
+    return (int32_t *)(record->numbers + table->numbers);
+}
+
 /* The id of `items[click]`, in a dataset that has its vocabulary. */
 const char *fl_sessions_item_id(const fl_dataset *dataset, size_t click);
 
@@ -80,6 +102,7 @@ struct fl_batcher {
     int32_t *numbers; /* max_batch: labels or lengths */
     const fl_kept_images *kept;
     size_t kept_count;
+    const fl_scale *scales; /* of a table's pooled columns */
 };
 
 /* What differs between kinds of sample. A new kind is a file in samples/ and a row in dataset.c. */
@@ -107,7 +130,7 @@ typedef struct {
     fl_batch (*gather)(fl_batcher *batcher, const fl_dataset *dataset, const uint32_t *indices, size_t count);
 } fl_sample_type;
 
-extern const fl_sample_type fl_image_type, fl_session_type, fl_scene_type, fl_text_type;
+extern const fl_sample_type fl_image_type, fl_session_type, fl_scene_type, fl_text_type, fl_row_type;
 
 const fl_sample_type *fl_sample_type_of(fl_sample_kind kind);
 

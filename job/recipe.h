@@ -44,6 +44,8 @@ typedef struct {
         int64_t num_steps;
         json_t *columns;
         const char *layout;
+        const char *label, *site, *scaling;
+        json_t *missing, *positive;
     } data;
     struct {
         int64_t trainers, per_round, min_per_round, servers;

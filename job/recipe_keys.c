@@ -105,8 +105,8 @@ static fl_status convert(const fl_key *key, json_t *given, json_t **value, fl_er
             return reject_as("HOST:PORT or off", given, error);
         break;
     case FL_KEY_MAPPING:
-        if (!json_is_object(given))
-            return reject_as("a mapping", given, error);
+        if (!json_is_object(given) && !(key->or_list && json_is_array(given)))
+            return reject_as(key->or_list ? "a mapping or a list" : "a mapping", given, error);
         break;
     case FL_KEY_RESERVED:
         if (!fl_key_is_default(key, given))

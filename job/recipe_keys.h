@@ -27,6 +27,7 @@ typedef struct {
     fl_status (*check)(const json_t *value, fl_error *error);
     bool operational;                   /* not part of the job's identity */
     const char *selector, *for_choices; /* it has an effect only while that key is one of these */
+    bool or_list;                       /* a mapping that may be a list instead */
 } fl_key;
 
 extern const fl_key fl_keys[];

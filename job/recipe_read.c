@@ -114,6 +114,8 @@ static fl_status assign_key(const source *from, const fl_key *key, json_t *given
 /* Sets one entry of a mapping such as model.options. */
 static fl_status assign_entry(const source *from, const fl_key *key, const char *entry, json_t *given,
                               const char *origin, fl_error *error) {
+    if (json_is_array(json_object_get(from->recipe->values, key->name)))
+        return FL_REJECT(error, "%s is a list here, so it can only be set whole", key->name);
     json_t *mapping = json_copy(json_object_get(from->recipe->values, key->name));
     fl_status status = json_object_set(mapping, entry, given) == 0 ? FL_OK : FL_NO_MEMORY(error);
     if (json_is_null(given))

@@ -80,6 +80,13 @@ static fl_status check_classes(const json_t *value, fl_error *error) {
                              MAX_CLASSES);
 }
 
+static fl_status check_cells(const json_t *value, fl_error *error) {
+    bool valid = !json_is_object(value);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        valid &= !json_is_object(json_array_get(value, i)) && !json_is_array(json_array_get(value, i));
+    return valid ? FL_OK : FL_REJECT(error, "must be what a cell holds, or a list such as [-9, unknown]");
+}
+
 static fl_status check_site_keys(const json_t *value, fl_error *error) {
     const char *name = NULL;
     json_t *path = NULL;
@@ -143,7 +150,7 @@ const fl_key fl_keys[] = {
     KEY(model.private, TREE, "[]", "[Patterns](tensors.md#patterns) for tensors that each trainer keeps to itself, such as `[\"fc2.*\"]`", .check = check_patterns),
     KEY(model.frozen, TREE, "[]", "Patterns for tensors that never change, and do not travel in rounds", .check = check_patterns),
 
-    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, leaf, cifar, images, text, sessions, voc, coco"),
+    KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, leaf, cifar, images, text, csv, sessions, voc, coco"),
     KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required, unless the model is `external`", .operational = true),
     KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
     RESERVED("data.validation", "0"),
@@ -154,10 +161,14 @@ const fl_key fl_keys[] = {
     KEY(data.input, TREE, "null", "A classifier's `[channels, height, width]`, to which [picture files](images.md#folders-of-pictures) are resized. Null: what `schema.yaml` says", .check = check_input),
     KEY(data.num_steps, INTEGER, "20", "[Text](text.md): the words that one sample predicts", RANGE(1, 255)),
     KEY(data.vocabulary, TREE, "null", "The [items of a click log](recommendation.md#the-vocabulary) or the [words of a text](text.md#the-vocabulary): a file, or a count. Null: what `schema.yaml` says. Its content is part of the job's identity", .check = check_vocabulary, .operational = true),
-    KEY(data.columns, MAPPING, "{}", "A click table's `session`, `item` and `time` columns, each by name or by number from 1. Those left out are worked out"),
+    KEY(data.columns, MAPPING, "{}", "A [table's columns](tables.md#columns), as a mapping or a list; or a click log's `session`, `item` and `time`, each by name or by number from 1. Those left out are worked out", .or_list = true),
     KEY(data.layout, TEXT, "auto", "`lines` says that each line of a click log is a session", .choices = "auto, lines"),
     KEY(data.flip, NUMBER, "0.5", "Detectors: the chance that a training picture is mirrored left to right", RANGE(0, 1)),
-    RESERVED("data.label", "null"),
+    KEY(data.label, TEXT, "null", "[Tables](tables.md): the column to predict, by name or by number from 1"),
+    KEY(data.positive, TREE, "null", "Tables: the label's value or values that make one of two classes", .check = check_cells),
+    KEY(data.missing, TREE, "null", "Tables: cells that mean a missing value, beside empty ones, `?` and `NA`", .check = check_cells),
+    KEY(data.site, TEXT, "null", "Tables: the column by which the `natural` partition goes. Null: each file is a site"),
+    KEY(data.scaling, TEXT, "pooled", "Tables: numbers are [scaled](tables.md#scaling) by the mean and deviation of all sites' rows, or left as they are", .choices = "pooled, none"),
 
     KEY(federation.trainers, INTEGER, "4", "Trainers, with ids from 0", RANGE(1, FL_MAX_TRAINERS)),
     KEY(federation.per_round, INTEGER, "null", "Trainers drawn for each round. Null: all", RANGE(1, FL_MAX_TRAINERS)),

@@ -8,6 +8,7 @@
 
 typedef struct {
     const char *format, *vocabulary, *classes, *columns, *layout;
+    fl_table_options table;
     bool schema, json;
 } inspect_settings;
 
@@ -17,7 +18,7 @@ static const fl_option options[] = {
     FL_FORMAT_OPTION(inspect_settings),
     FL_CLASSES_OPTION(inspect_settings),
     FL_VOCABULARY_OPTION(inspect_settings),
-    FL_COLUMNS_OPTION(inspect_settings),
+    FL_TABLE_OPTIONS(inspect_settings),
     FL_LAYOUT_OPTION(inspect_settings),
     {"json", NULL, FL_OPTION_FLAG, offsetof(inspect_settings, json), "Print the result as JSON", 0, 0},
 };
@@ -111,15 +112,16 @@ static fl_status print_schema(fl_schema schema, bool as_json, fl_error *error) {
     return status;
 }
 
-static fl_status inspect(survey *found, const char *path, const inspect_settings *settings, fl_error *error) {
+static fl_status inspect(survey *found, const char *path, inspect_settings *settings, fl_error *error) {
     found->source = (fl_data_source){.format = settings->format, .path = path, .verbatim = true};
+    FL_TRY(fl_apply_table_options(&found->source, &settings->table, &settings->columns, error));
     FL_TRY(fl_apply_click_options(&found->source, settings->layout, settings->columns, settings->vocabulary,
                                   &found->catalogue, error));
     FL_TRY(fl_apply_class_list(&found->source, settings->classes, &found->catalogue, error));
     FL_TRY(survey_path(found, path, error));
     if (settings->schema)
         return print_schema(found->schema, settings->json, error);
-    char words[128];
+    char words[1024];
     json_t *shape =
         fl_reporter_of(found->schema.shape.kind)->describe(&found->schema.shape, words, sizeof words);
     if (!settings->json) {
@@ -146,6 +148,7 @@ fl_status fl_inspect_run(int argc, char **argv, fl_error *error) {
     fl_status status = fl_command_parse(&fl_inspect_command, argc, argv, &settings, &arguments, error);
     if (status == FL_OK && !arguments.answered)
         status = inspect(&found, arguments.operands.items[0], &settings, error);
+    fl_table_options_free(&settings.table);
     json_decref(found.shards);
     fl_text_free(&found.lines);
     fl_data_shape_free(&found.schema.shape);

@@ -5,9 +5,15 @@
 #include "datasets/format.h"
 #include "datasets/words.h"
 
+#include <string.h>
+
 fl_status fl_apply_click_options(fl_data_source *source, const char *layout, const char *columns,
                                  const char *vocabulary, fl_data_shape *catalogue, fl_error *error) {
     FL_TRY(fl_columns_parse(&source->columns, layout, columns, error));
+    bool named = source->format && strcmp(source->format, "auto") != 0;
+    if (!named && (source->columns.lines || vocabulary) &&
+        fl_data_format_guess(NULL, source->path) == &fl_csv_format)
+        source->format = fl_sessions_format.name;
     if (!vocabulary)
         return FL_OK;
     source->expected = catalogue;

@@ -80,7 +80,7 @@ static json_t *describe_sessions(const fl_data_shape *shape, char *words, size_t
     return json_pack("{s:I}", "items", (json_int_t)shape->classes);
 }
 
-static fl_path describe_file(const json_t *file) {
+fl_path fl_describe_file(const json_t *file) {
     fl_path line;
     fl_format(line.text, sizeof line.text, "%s: %s", json_string_value(json_object_get(file, "path")),
               json_string_value(json_object_get(file, "read_as")));
@@ -93,7 +93,7 @@ static json_t *tally_sessions(const fl_dataset *dataset, const char *split, fl_t
     json_t *files = fl_dataset_files(dataset);
     fl_text_printf(lines, "  %-5s %s\n", split, fl_click_counts_summarise(counts).text);
     for (size_t i = 0; i < json_array_size(files); i++)
-        fl_text_printf(lines, "        %s\n", describe_file(json_array_get(files, i)).text);
+        fl_text_printf(lines, "        %s\n", fl_describe_file(json_array_get(files, i)).text);
     return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "samples", (json_int_t)counts->sessions,
                      "clicks", (json_int_t)counts->clicks, "targets",
                      (json_int_t)(counts->clicks - counts->sessions), "one_click_sessions",
@@ -106,7 +106,7 @@ static json_t *tally_sessions(const fl_dataset *dataset, const char *split, fl_t
 static fl_status advise_on_sessions(const fl_dataset *train, const fl_dataset *test, fl_error *error) {
     (void)error;
     size_t files = json_array_size(fl_dataset_files(train));
-    fl_log("read %s", describe_file(json_array_get(fl_dataset_files(train), 0)).text);
+    fl_log("read %s", fl_describe_file(json_array_get(fl_dataset_files(train), 0)).text);
     if (files > 1)
         fl_log("and %zu more training file%s, which fl_data inspect lists", files - 1, files > 2 ? "s" : "");
     fl_log("training data: %s", fl_click_counts_summarise(fl_dataset_click_counts(train)).text);
@@ -212,5 +212,5 @@ const fl_reporter *fl_reporter_of(fl_sample_kind kind) {
         [FL_SAMPLE_SCENE] = {describe_scenes, tally_scenes, advise_on_scenes},
         [FL_SAMPLE_TEXT] = {describe_text, tally_text, advise_on_text},
     };
-    return &reporters[kind];
+    return kind == FL_SAMPLE_TABLE ? &fl_table_reporter : &reporters[kind];
 }

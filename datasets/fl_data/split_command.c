@@ -8,6 +8,7 @@
 
 typedef struct {
     const char *out, *format, *test, *partition, *vocabulary, *classes, *columns, *layout;
+    fl_table_options table;
     int64_t nodes, seed;
     double alpha;
     bool json;
@@ -28,7 +29,7 @@ static const fl_option options[] = {
      0x1p53},
     FL_CLASSES_OPTION(split_settings),
     FL_VOCABULARY_OPTION(split_settings),
-    FL_COLUMNS_OPTION(split_settings),
+    FL_TABLE_OPTIONS(split_settings),
     FL_LAYOUT_OPTION(split_settings),
     {"json", NULL, FL_OPTION_FLAG, offsetof(split_settings, json), "Print the result as JSON", 0, 0},
 };
@@ -82,7 +83,7 @@ static fl_status report(const split_settings *settings, const fl_split *split, f
     return FL_OK;
 }
 
-static fl_status split_path(const char *path, const split_settings *settings, fl_split *split,
+static fl_status split_path(const char *path, split_settings *settings, fl_split *split,
                             fl_data_shape *catalogue, fl_error *error) {
     bool counted = settings->nodes || strcmp(settings->partition, "natural") == 0;
     if (!counted || !settings->out)
@@ -97,6 +98,7 @@ static fl_status split_path(const char *path, const split_settings *settings, fl
     if (settings->test && !fl_exists(settings->test) &&
         fl_parse_number(settings->test, &source.test_fraction))
         source.test_path = NULL;
+    FL_TRY(fl_apply_table_options(&source, &settings->table, &settings->columns, error));
     FL_TRY(fl_apply_click_options(&source, settings->layout, settings->columns, settings->vocabulary,
                                   catalogue, error));
     FL_TRY(fl_apply_class_list(&source, settings->classes, catalogue, error));
@@ -130,6 +132,7 @@ fl_status fl_split_run(int argc, char **argv, fl_error *error) {
     fl_status status = fl_command_parse(&fl_split_command, argc, argv, &settings, &arguments, error);
     if (status == FL_OK && !arguments.answered)
         status = split_path(arguments.operands.items[0], &settings, &split, &catalogue, error);
+    fl_table_options_free(&settings.table);
     fl_data_shape_free(&catalogue);
     fl_partition_free(&split.train_parts);
     fl_partition_free(&split.test_parts);

@@ -24,7 +24,7 @@ def test_the_cpu_passes_with_every_model_that_has_a_recipe():
     assert (report["passed"], report["device"], report["compared_with"]) == (True, "cpu", "reference")
     assert all(set(case["modes"]) == {"deterministic", "repeat"} for case in report["cases"])
     recipes = [yaml.safe_load(path.read_text()) for path in (ROOT / "fl_job_config").glob("*.yaml")]
-    models = {f"model/{recipe['model']['name']}" for recipe in recipes}
+    models = {f"model/{recipe['model']['name']}" for recipe in recipes if "name" in recipe["model"]}
     missing = models - {case["name"] for case in report["cases"]}
     assert all(sanitized() and name.endswith("_fpn") for name in missing)
 

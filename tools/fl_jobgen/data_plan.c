@@ -34,6 +34,8 @@ const fl_data_format *fl_recipe_guess_format(const fl_recipe *recipe, bool simul
     fl_error ignored;
     if (strcmp(recipe->data.format, "auto") != 0)
         return fl_data_format_guess(recipe->data.format, NULL);
+    if (recipe->data.label)
+        return &fl_csv_format;
     if (find_common_folder(recipe, &path, &ignored) == FL_OK &&
         fl_path_join(&path, path.text, FL_SCHEMA_FILE, &ignored) == FL_OK &&
         fl_schema_read(path.text, &schema, &ignored) == FL_OK) {
@@ -234,6 +236,9 @@ static const struct {
     [FL_SAMPLE_SESSION] = {plan_sessions, "data.vocabulary, data.columns, data.layout"},
     [FL_SAMPLE_SCENE] = {plan_scenes, "data.classes, data.flip"},
     [FL_SAMPLE_TEXT] = {fl_job_plan_text, "data.vocabulary, data.num_steps"},
+    [FL_SAMPLE_TABLE] =
+        {fl_job_plan_table,
+         "data.classes, data.columns, data.label, data.positive, data.missing, data.site, data.scaling"},
 };
 
 static fl_status check_keys(const fl_recipe *recipe, fl_sample_kind kind, fl_error *error) {

@@ -13,8 +13,9 @@ fl_status fl_job_plan_data(fl_job *job, bool simulated, fl_data_shape *shape, fl
 /* Adds a fact that stands for these bytes. */
 fl_status fl_job_add_digest(fl_job *job, const char *key, const void *bytes, size_t size, fl_error *error);
 
-/* The same for two kinds of sample. */
+/* The same for three kinds of sample. */
 fl_status fl_job_plan_images(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error);
+fl_status fl_job_plan_table(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error);
 fl_status fl_job_plan_text(fl_job *job, bool simulated, fl_data_shape *shape, fl_error *error);
 
 /* By data.format, the schema or, in a simulation, the first site's files. NULL if none of them tells. */

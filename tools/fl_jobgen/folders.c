@@ -207,7 +207,7 @@ static fl_status write_role(writer *self, size_t index, fl_error *error) {
     json_t *description = json_pack("{s:i, s:s, s:s, s:O, s:O, s:O, s:o}", "format", FL_ROLE_FORMAT, "role",
                                     name.text, "job", self->id, "facts", job->facts, "model", job->card,
                                     "tensors", self->tensors, "roster", roster_for(self, peer));
-    fl_status status = fl_json_write(path.text, description, error);
+    fl_status status = fl_json_write_exactly(path.text, description, error);
     json_decref(description);
     FL_TRY(status);
     FL_TRY(locate(self, name.text, FL_ROLE_RECIPE_FILE, &path, error));

@@ -59,7 +59,7 @@ static fl_status inline_classes(fl_recipe *recipe, bool simulated, fl_error *err
 }
 
 static fl_status make_card(fl_job *job, const fl_data_shape *shape, fl_error *error) {
-    const json_t *classes = job->recipe.data.classes;
+    const json_t *classes = shape->table ? NULL : job->recipe.data.classes;
     json_t *labels = json_is_array(classes) ? json_array() : NULL;
     for (size_t i = 0; i < json_array_size(classes); i++) {
         json_t *name = json_array_get(classes, i);

@@ -19,7 +19,7 @@ static void print_scores(const fl_totals *totals) {
            totals->correct, totals->samples, totals->loss / samples);
 }
 
-static json_t *describe(const fl_saved_model *model, const char *path, const float *logits) {
+json_t *fl_describe_class(const fl_saved_model *model, const char *path, const float *logits) {
     size_t classes = (size_t)model->shape.classes;
     size_t best = 0;
     for (size_t i = 1; i < classes; i++)
@@ -44,7 +44,7 @@ static fl_status classify(const fl_saved_model *model, const fl_model_settings *
                           float *input, float *logits, fl_error *error) {
     FL_TRY(fl_picture_read(path, &model->shape, settings->as_is, input, error));
     FL_TRY(fl_network_predict(model->network, &(fl_batch){.size = 1, .inputs = input}, logits, error));
-    json_t *result = describe(model, path, logits);
+    json_t *result = fl_describe_class(model, path, logits);
     if (settings->json || !result)
         return fl_json_print(result, error);
     char label[256];

@@ -66,7 +66,10 @@ typedef struct {
                          fl_error *error);
 } fl_presenter;
 
-extern const fl_presenter fl_classifier, fl_recommender, fl_detector, fl_language_model;
+extern const fl_presenter fl_classifier, fl_recommender, fl_detector, fl_language_model, fl_tabulator;
+
+/* The likeliest class of one input, and each one's probability. NULL if out of memory. */
+json_t *fl_describe_class(const fl_saved_model *model, const char *path, const float *logits);
 
 enum { FL_EVAL_BATCH = 64 };
 fl_status fl_eval_by_totals(const fl_saved_model *model, const fl_model_settings *settings,

@@ -47,7 +47,7 @@ fl_status fl_info_run(fl_saved_model *model, const fl_model_settings *settings, 
                       fl_error *error) {
     (void)inputs;
     if (settings->json)
-        return fl_json_print(describe(model), error);
+        return fl_json_print_exactly(describe(model), error);
     const char *name = json_string_value(json_object_get(model->card, "name"));
     print_row("", "Model", name ? name : "not described in the file");
     print_row("", "Job", fl_safetensors_metadata(model->file, "flurry.job"));

@@ -17,8 +17,8 @@ static const fl_option options[] = {
 const fl_command fl_predict_command = {
     .name = "fl_model predict",
     .operands = "MODEL INPUT...",
-    .summary =
-        "Classify PNG or JPEG pictures, or find their objects; or give the likeliest next item or word.",
+    .summary = "Classify PNG or JPEG pictures, or find their objects; give the likeliest next item or word;\n"
+               "or predict the label of each row of a table.",
     .example = "fl_model predict runs/mnist_cnn/model.safetensors seven.png",
     .min_operands = 2,
     .max_operands = SIZE_MAX,

@@ -45,7 +45,8 @@ const fl_presenter *fl_presenter_of(const fl_saved_model *model) {
     static const fl_presenter *const presenters[] = {[FL_SAMPLE_IMAGE] = &fl_classifier,
                                                      [FL_SAMPLE_SESSION] = &fl_recommender,
                                                      [FL_SAMPLE_SCENE] = &fl_detector,
-                                                     [FL_SAMPLE_TEXT] = &fl_language_model};
+                                                     [FL_SAMPLE_TEXT] = &fl_language_model,
+                                                     [FL_SAMPLE_TABLE] = &fl_tabulator};
     return presenters[model->shape.kind];
 }
 

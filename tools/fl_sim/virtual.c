@@ -52,6 +52,10 @@ static void describe_trainer(void *context, uint32_t trainer, uint64_t *samples,
     *test_samples = fl_shards_test(shards, trainer).count;
 }
 
+static void measure_trainer(void *context, uint32_t trainer, fl_moments *moments) {
+    fl_shards_measure(fl_native_learner_shards(((simulation *)context)->learner), trainer, moments);
+}
+
 static fl_status load_initial(void *context, fl_range slice, float *weights, fl_error *error) {
     (void)error;
     memcpy(weights, ((simulation *)context)->request->weights + slice.begin,
@@ -186,7 +190,7 @@ static fl_status create_scheduler(simulation *sim, int workers, fl_error *error)
     FL_TRY(fl_claim(job, state.text, &sim->scheduler_lock, error));
     FL_TRY(fl_job_dir_open(&sim->dir, job, state.text, sim->incarnation, error));
     /* Two more than the workers, so that one is always ready to start while another uploads. */
-    sim->population = (fl_virtual_trainers){describe_trainer, sim, (size_t)workers + 2, NULL};
+    sim->population = (fl_virtual_trainers){describe_trainer, sim, (size_t)workers + 2, measure_trainer};
     fl_scheduler_settings settings = {.job = job,
                                       .incarnation = sim->incarnation,
                                       .chunk_values = FL_CHUNK_VALUES,

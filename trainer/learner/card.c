@@ -1,5 +1,6 @@
 #include "trainer/learner/card.h"
 
+#include "datasets/table.h"
 #include "trainer/learner/layers.h"
 #include "trainer/learner/task.h"
 
@@ -51,6 +52,8 @@ fl_status fl_card_set_layers(json_t *card, const json_t *layers, fl_error *error
 /* Layers can be fed anything, so their card's `input` decides. */
 static fl_sample_kind kind_of_input(const json_t *card) {
     const char *input = json_string_value(json_object_get(card, "input"));
+    if (input && strcmp(input, "table") == 0)
+        return FL_SAMPLE_TABLE;
     return !input ? FL_SAMPLE_IMAGE : strcmp(input, "text") == 0 ? FL_SAMPLE_TEXT : FL_SAMPLE_SESSION;
 }
 
@@ -86,6 +89,14 @@ static fl_status read_options(json_t *object, fl_model_option options[MAX_OPTION
 }
 
 static fl_description_data data_of(const fl_data_shape *shape) {
+    const fl_table *table = shape->table;
+    if (table)
+        return (fl_description_data){.kind = FL_SAMPLE_TABLE,
+                                     .shape = {table->features, 1, 1},
+                                     .id_columns = table->id_columns,
+                                     .items = table->items,
+                                     .classes = shape->classes,
+                                     .regression = fl_table_regresses(table)};
     return (fl_description_data){.kind = shape->kind == FL_SAMPLE_TEXT ? FL_SAMPLE_SESSION : shape->kind,
                                  .shape = {shape->channels, shape->height, shape->width},
                                  .classes = shape->classes};

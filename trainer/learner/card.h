@@ -7,6 +7,8 @@
  *    "labels": ["214507331", "214507365", ...]}
  *   {"name": "faster_rcnn_tiny", "options": {}, "input": "pictures",
  *    "preprocessing": {"divide_by": 255, "mean": [...], "std": [...]}, "labels": ["Platelets", "RBC", "WBC"]}
+ *   {"name": "linear", "options": {}, "input": "table", "preprocessing": {"label": "sick", "columns": [...]},
+ *    "labels": ["no", "yes"]}
  *
  * A described model's card also has `layers`, as its recipe gave them. */
 #ifndef FL_TRAINER_LEARNER_CARD_H

@@ -2,6 +2,7 @@
 
 #include "scoring/histogram.h"
 #include "scoring/precision.h"
+#include "trainer/learner/table_scores.h"
 
 #include <math.h>
 
@@ -15,6 +16,34 @@ fl_status fl_examine(fl_network *network, fl_batcher *batcher, fl_samples sample
         FL_TRY(fl_network_evaluate(network, &batch, error));
     }
     return FL_OK;
+}
+
+static fl_status report_table(fl_network *network, const fl_table *table, fl_roc *roc, const fl_turn *turn,
+                              fl_error *error) {
+    fl_totals totals;
+    fl_figure figures[FL_MAX_FIGURES];
+    FL_TRY(fl_network_take_totals(network, &totals, error));
+    size_t count = fl_table_figures(table, turn->scales, &totals, roc, figures);
+    for (size_t i = 0; i < count; i++)
+        if (figures[i].count > 0)
+            fl_metrics_add(turn->metrics, figures[i].name, figures[i].sum, figures[i].count);
+    if (roc->samples == 0)
+        return FL_OK;
+    fl_histogram histogram;
+    FL_TRY(fl_roc_histogram(roc, &histogram, error));
+    turn->metrics->histogram = histogram.numbers;
+    turn->metrics->histogram_size = histogram.count;
+    return FL_OK;
+}
+
+fl_status fl_examine_table(fl_network *network, const fl_graph *graph, fl_batcher *batcher,
+                           fl_samples samples, const fl_turn *turn, fl_error *error) {
+    fl_roc roc = {0};
+    fl_status status = fl_table_score(network, graph, batcher, samples, turn->cancelled, &roc, error);
+    if (status == FL_OK)
+        status = report_table(network, fl_dataset_shape(samples.dataset).table, &roc, turn, error);
+    fl_roc_free(&roc);
+    return status;
 }
 
 static fl_status report_ranking(fl_ranking *ranking, fl_metrics *metrics, fl_error *error) {

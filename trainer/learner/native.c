@@ -10,7 +10,7 @@
 #include "trainer/learner/feeder.h"
 #include "trainer/learner/private_steps.h"
 #include "trainer/learner/rates.h"
-#include "trainer/learner/task.h"
+#include "trainer/learner/table_scores.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +35,7 @@ typedef struct {
     fl_graph *graph;
     fl_data_shape shape;
     double *rate_multipliers;
+    fl_moments *moments;
     fl_shards *shards;
     fl_devices *devices;
     bool declines_gpu;
@@ -105,7 +106,9 @@ static fl_status report_totals(const native *self, const fl_turn *turn, bool tra
     fl_totals totals;
     fl_figure figures[FL_MAX_FIGURES];
     FL_TRY(fl_network_take_totals(self->engines[turn->worker].network, &totals, error));
-    size_t count = fl_task_type_of(self->shape.kind)->figures(&totals, training, figures);
+    size_t count = self->shape.table
+                       ? fl_table_figures(self->shape.table, turn->scales, &totals, NULL, figures)
+                       : fl_task_type_of(self->shape.kind)->figures(&totals, training, figures);
     for (size_t i = 0; i < count; i++)
         fl_metrics_add(turn->metrics, figures[i].name, figures[i].sum, figures[i].count);
     return FL_OK;
@@ -121,6 +124,8 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
     FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
     FL_TRY(fl_network_set_state(worker->network, turn->has_state ? turn->state : NULL, error));
     FL_TRY(seed_turn(self, worker, turn, error));
+    if (self->shape.table)
+        fl_batcher_set_scales(worker->batcher, turn->scales);
     FL_TRY((turn->privacy ? run_private_steps : run_steps)(self, worker, turn, error));
     float *trained = worker->whole ? worker->whole : turn->delta;
     FL_TRY(fl_network_get_weights(worker->network, trained, error));
@@ -139,6 +144,10 @@ static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *er
     FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
     if (worker->test_loader)
         return fl_examine_detector(worker->network, worker->test_loader, samples, turn, error);
+    if (self->shape.table) {
+        fl_batcher_set_scales(worker->batcher, turn->scales);
+        return fl_examine_table(worker->network, self->graph, worker->batcher, samples, turn, error);
+    }
     FL_TRY(fl_examine(worker->network, worker->batcher, samples, turn, error));
     return report_totals(self, turn, false, error);
 }
@@ -229,6 +238,14 @@ static fl_status match_job(fl_graph *graph, const fl_layout *layout, fl_error *e
     return FL_OK;
 }
 
+static fl_status measure_own_shard(native *self, uint32_t trainer, fl_error *error) {
+    self->learner.moments = self->moments = calloc(self->shape.table->pooled, sizeof *self->moments);
+    if (!self->moments)
+        return FL_NO_MEMORY(error);
+    fl_shards_measure(self->shards, trainer, self->moments);
+    return FL_OK;
+}
+
 static fl_status prepare(native *self, const fl_native_settings *settings, fl_error *error) {
     fl_shards_request request = {.recipe = self->recipe,
                                  .everyone = settings->everyone,
@@ -249,6 +266,8 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
         FL_TRY(fl_devices_new(self->declines_gpu ? "cpu" : device, settings->trainer, self->engine_count,
                               &self->devices, error));
     FL_TRY(fl_shards_load(&request, &self->shards, error));
+    if (!settings->everyone && self->shape.table && self->shape.table->pooled > 0)
+        FL_TRY(measure_own_shard(self, settings->trainer, error));
     return idle ? FL_OK : make_engines(self, settings, error);
 }
 
@@ -288,6 +307,7 @@ void fl_native_learner_free(fl_learner *learner) {
     fl_graph_free(self->graph);
     fl_data_shape_free(&self->shape);
     free(self->rate_multipliers);
+    free(self->moments);
     free(self);
 }
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "datasets/partition.h"
 #include "datasets/scenes.h"
+#include "datasets/table_rows.h"
 #include "datasets/words.h"
 
 #include <stdlib.h>
@@ -20,6 +21,7 @@ struct fl_shards {
     fl_click_counts counts[SPLITS]; /* of all that was read */
     fl_scene_counts scenes[SPLITS]; /* likewise */
     fl_word_counts words[SPLITS];
+    fl_row_counts rows;     /* of both splits */
     const char *unforeseen; /* the format of images that look otherwise than the model's card says */
     size_t site_count;
     site sites[];
@@ -42,9 +44,13 @@ static fl_status load_site(const fl_shards_request *request, uint32_t trainer, s
                              .expected = &request->shape,
                              .whole_sessions = fl_recipe_protects(recipe, FL_LEVEL_SAMPLE),
                              .must_train = !request->data && strcmp(recipe->data.partition, "none") != 0};
-    FL_TRY(request->columns || request->layout
-               ? fl_columns_parse(&source.columns, request->layout, request->columns, error)
-               : fl_columns_from_json(&source.columns, recipe->data.layout, recipe->data.columns, error));
+    if (request->shape.table && (request->columns || request->layout))
+        return FL_REJECT(error,
+                         "--columns and --layout are for click logs; this job's recipe describes its table");
+    if (!request->shape.table)
+        FL_TRY(request->columns || request->layout
+                   ? fl_columns_parse(&source.columns, request->layout, request->columns, error)
+                   : fl_columns_from_json(&source.columns, recipe->data.layout, recipe->data.columns, error));
     FL_TRY(fl_dataset_load(&source, &loaded->splits[TRAIN], &loaded->splits[TEST], error));
     const fl_click_counts *counts = fl_dataset_click_counts(loaded->splits[TRAIN]);
     if (counts->clicks > 0 && counts->unknown_clicks == counts->clicks)
@@ -90,6 +96,7 @@ static fl_status load(fl_shards *shards, const fl_shards_request *request, fl_er
             fl_scene_counts scenes = fl_dataset_scene_counts(dataset);
             fl_click_counts_add(&shards->counts[split], fl_dataset_click_counts(dataset));
             fl_scene_counts_add(&shards->scenes[split], &scenes);
+            fl_row_counts_add(&shards->rows, dataset);
             fl_word_counts_add(&shards->words[split], dataset);
             if (fl_dataset_size(dataset) > 0 && fl_dataset_shape(dataset).style != request->shape.style)
                 shards->unforeseen = fl_dataset_format(dataset);
@@ -140,6 +147,11 @@ fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer) {
     return find(shards, trainer, TEST);
 }
 
+void fl_shards_measure(const fl_shards *shards, uint32_t trainer, fl_moments *moments) {
+    fl_samples rows = find(shards, trainer, TRAIN);
+    fl_dataset_measure(rows.dataset, rows.indices, rows.count, moments);
+}
+
 size_t fl_shards_dataset_count(const fl_shards *shards) {
     return shards->site_count * SPLITS;
 }
@@ -188,6 +200,7 @@ void fl_shards_announce(const fl_shards *shards) {
         if (shards->words[split].words > 0)
             fl_log("%s text: %s", name, fl_word_counts_summarise(&shards->words[split]).text);
     }
+    fl_row_counts_warn(&shards->rows);
     if (shards->unforeseen)
         fl_log("warning: the job was planned for images of another look than this %s data, so fl_model "
                "predict will prepare pictures otherwise; set data.format, or give the job a schema.yaml",

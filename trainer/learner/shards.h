@@ -2,6 +2,7 @@
 #ifndef FL_TRAINER_LEARNER_SHARDS_H
 #define FL_TRAINER_LEARNER_SHARDS_H
 
+#include "base/moments.h"
 #include "datasets/clicks.h"
 #include "job/recipe.h"
 #include "trainer/learner/samples.h"
@@ -24,6 +25,9 @@ void fl_shards_free(fl_shards *shards);
 fl_samples fl_shards_train(const fl_shards *shards, uint32_t trainer);
 fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer);
 
+/* Writes the moments of each pooled column of a table, over a trainer's training rows. */
+void fl_shards_measure(const fl_shards *shards, uint32_t trainer, fl_moments *moments);
+
 /* Every dataset that was loaded, the training ones first. */
 size_t fl_shards_dataset_count(const fl_shards *shards);
 const fl_dataset *fl_shards_dataset(const fl_shards *shards, size_t index);
@@ -37,7 +41,7 @@ int64_t fl_shards_most_clicks(const fl_shards *shards, size_t batch_size);
 /* The clicks of the longest training session, or 0. */
 int64_t fl_shards_longest_session(const fl_shards *shards);
 
-/* Logs what reading click logs or annotations skipped or mended. */
+/* Logs what reading click logs, annotations or tables skipped or mended. */
 void fl_shards_announce(const fl_shards *shards);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "datasets/framing.h"
 #include "datasets/images.h"
+#include "datasets/table_rows.h"
 
 #include <math.h>
 #include <string.h>
@@ -153,12 +154,28 @@ static size_t scene_figures(const fl_totals *totals, bool training, fl_figure fi
     return training ? 1 + FL_LOSS_PARTS : 0;
 }
 
+static json_t *write_table_input(const fl_data_shape *shape) {
+    return json_pack("{s:s, s:o}", "input", "table", "preprocessing",
+                     json_deep_copy(shape->table->description));
+}
+
+static fl_status read_table_input(const json_t *card, fl_data_shape *shape, fl_error *error) {
+    const char *input = json_string_value(json_object_get(card, "input"));
+    if (!input || strcmp(input, "table") != 0)
+        return FL_REJECT(error, "the model card's input is not \"table\"");
+    FL_TRY(fl_table_shape_from_json(json_object_get(card, "preprocessing"), shape, error));
+    if (!shape->table->label || (int64_t)json_array_size(json_object_get(card, "labels")) != shape->classes)
+        return FL_REJECT(error, "the model card's labels do not go with its label column");
+    return FL_OK;
+}
+
 const fl_task_type *fl_task_type_of(fl_sample_kind kind) {
     static const fl_task_type types[] = {
         [FL_SAMPLE_IMAGE] = {write_image_input, read_image_input, image_figures},
         [FL_SAMPLE_SESSION] = {write_session_input, read_session_input, session_figures},
         [FL_SAMPLE_SCENE] = {write_scene_input, read_scene_input, scene_figures},
         [FL_SAMPLE_TEXT] = {write_text_input, read_text_input, text_figures},
+        [FL_SAMPLE_TABLE] = {write_table_input, read_table_input, NULL},
     };
     return &types[kind];
 }

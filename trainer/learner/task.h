@@ -21,7 +21,8 @@ typedef struct {
     /* Reads them back, with the labels, which are known to be strings. The caller frees the shape. */
     fl_status (*read_input)(const json_t *card, fl_data_shape *shape, fl_error *error);
 
-    /* Gives how many it wrote. The loss comes first. A detector's test is a survey, and has no totals. */
+    /* Gives how many it wrote. The loss comes first. A detector's test is a survey, and has no totals. A
+     * table's figures depend on its label, so they are in table_scores.h, and this is NULL. */
     size_t (*figures)(const fl_totals *totals, bool training, fl_figure figures[FL_MAX_FIGURES]);
 } fl_task_type;
 
