@@ -60,8 +60,9 @@ def from_git(checkout):
     return f"git+file://{checkout}#subdirectory=python"
 
 
+# The wheel is the one that always runs, since it alone fails when the source distribution lacks a folder.
 @pytest.mark.parametrize(
-    "source", [from_folder, *(pytest.param(way, marks=pytest.mark.slow) for way in (from_wheel, from_git))]
+    "source", [from_wheel, *(pytest.param(way, marks=pytest.mark.slow) for way in (from_folder, from_git))]
 )
 def test_it_installs_and_works_elsewhere(tmp_path, checkout, source):
     site, work = tmp_path / "site", tmp_path / "work"
