@@ -118,12 +118,19 @@ void fl_format_number(char out[32], double value) {
     }
 }
 
+/* C0 and C1; U+2028 to U+202E, which break a line or turn the rest of it round; and the isolates, U+2066 to
+ * U+2069. */
+static bool is_control(const unsigned char *bytes, size_t length) {
+    if (length == 3 && bytes[0] == 0xE2)
+        return (bytes[1] == 0x80 && bytes[2] >= 0xA8 && bytes[2] <= 0xAE) ||
+               (bytes[1] == 0x81 && bytes[2] >= 0xA6 && bytes[2] <= 0xA9);
+    return bytes[0] < 0x20 || bytes[0] == 0x7F || (bytes[0] == 0xC2 && bytes[1] < 0xA0);
+}
+
 void fl_make_printable(char *text) {
     while (*text) {
-        const unsigned char *bytes = (const unsigned char *)text;
         size_t length = character_length(text);
-        bool control = bytes[0] < 0x20 || bytes[0] == 0x7F || (bytes[0] == 0xC2 && bytes[1] < 0xA0);
-        if (length == 0 || control) {
+        if (length == 0 || is_control((const unsigned char *)text, length)) {
             *text = '?';
             length = 1;
         }

@@ -58,7 +58,8 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
         FL_TRY(fl_claim(job, dir->folder.text, &dir->lock, error));
         dir->locked = true;
     }
-    dir->results = (fl_results){.write_metrics = write_metrics, .write_model = write_model, .has_model = is_whole(dir->model.text)};
+    dir->results = (fl_results){
+        .write_metrics = write_metrics, .write_model = write_model, .has_model = is_whole(dir->model.text)};
     bool has_rounds = stat(dir->metrics.text, &about[0]) == 0 && about[0].st_size > 0;
     if (has_rounds && (stat(journal.text, &about[0]) != 0 || about[0].st_size == 0))
         return FL_REJECT(
@@ -184,6 +185,7 @@ fl_status fl_job_dir_print(const fl_job *job, bool as_json, fl_error *error) {
     if (json_object_get(summary, "epsilon"))
         printf("epsilon: %.4g, at delta %g\n", json_number_value(json_object_get(summary, "epsilon")),
                job->recipe.privacy.dp.delta);
+    fl_make_printable(path.text); /* it may hold the job's name */
     printf("model: %s\n", path.text);
     json_decref(summary);
     return status;

@@ -253,3 +253,11 @@ def test_odd_text_stays_text_in_the_metrics_the_events_and_the_log(make_job):
     log = job.log("scheduler")
     assert shown(watching.ODD_REASON) in log
     assert all(" scheduler: " in line and line.isprintable() for line in log.splitlines())
+
+
+def test_an_odd_name_stays_text_in_what_the_programs_print(tmp_path, digits):
+    settings = assignments({"name": watching.ODD_NAME, "rounds": 1, "data.path": str(digits)})
+    for tool in ("fl_jobgen", "fl_sim"):
+        result = run(tool, "mnist_softmax", *settings, cwd=tmp_path)
+        assert shown(watching.ODD_NAME) in result.stdout
+        assert "\x1b" not in result.stdout + result.stderr

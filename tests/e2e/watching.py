@@ -19,11 +19,11 @@ ACTIVITIES = ["download", "train", "upload", "aggregate", "evaluate", "waiting"]
 ODD_NAME = "<img src=x onerror=alert(1)> \"a\" 'b' \\n é\x1b[2J\n<!--<script>"
 ODD_METRICS = ['</script><b id="x">\\', "__proto__", 'a"} 1\nforged{b="', "na~ve\x07", "{{script}}"]
 ODD_DEVICE = "<svg onload=alert(2)>\r~&amp;"
-ODD_REASON = '</script><script>alert(3)</script>\n2026-01-01 forged: "~'
+ODD_REASON = '</script><script>alert(3)</script>\n2026-01-01 forged: "~\u202e'
 
 
 def shown(text):
-    return re.sub("[\x00-\x1f~]", "?", text)
+    return re.sub("[\x00-\x1f~]", "?", text).replace("\u202e", "???")
 
 
 def address_in(log):

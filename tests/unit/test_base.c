@@ -45,6 +45,18 @@ TEST(any_bytes_made_printable_are_utf8_without_control_characters) {
     }
 }
 
+TEST(only_the_characters_that_break_or_reorder_a_line_are_replaced) {
+    for (unsigned point = 0x2000; point < 0x2100; point++) {
+        char text[] = {'a', (char)0xE2, (char)(0x80 | (point >> 6 & 0x3F)), (char)(0x80 | (point & 0x3F)),
+                       'z', 0};
+        char before[sizeof text];
+        memcpy(before, text, sizeof text);
+        fl_make_printable(text);
+        bool control = (point >= 0x2028 && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
+        assert_string_equal(text, control ? "a???z" : before);
+    }
+}
+
 TEST(numbers_are_read_whole_or_not_at_all) {
     static const char *const bad[] = {"", " 1", "1 ", "1x", "0x10", "nan", "inf", "1e999", "--1", "."};
     int64_t integer = 0;
@@ -126,6 +138,7 @@ int main(void) {
         cmocka_unit_test(each_part_of_a_streams_name_changes_it),
         cmocka_unit_test(text_is_cut_between_characters),
         cmocka_unit_test(any_bytes_made_printable_are_utf8_without_control_characters),
+        cmocka_unit_test(only_the_characters_that_break_or_reorder_a_line_are_replaced),
         cmocka_unit_test(numbers_are_read_whole_or_not_at_all),
         cmocka_unit_test(addresses_and_role_names_have_one_meaning),
         cmocka_unit_test(any_tree_written_as_yaml_reads_back_the_same),

@@ -93,9 +93,12 @@ static fl_status report(const fl_job *job, const fl_start *start, const options 
                                 (json_int_t)parameters, "update_bytes",
                                 (json_int_t)job->parts.size * (json_int_t)sizeof(float), "weights",
                                 fl_start_to_json(job, start), "folders", "addresses");
+    fl_path name;
+    fl_format(name.text, sizeof name.text, "%s", job->recipe.name);
+    fl_make_printable(name.text);
     if (!given->json)
         printf("Job %s: %s, %" PRId64 " parameters, %" PRId64 " rounds. Each folder goes to one host:\n",
-               job->recipe.name, job->recipe.model.name, parameters, job->recipe.rounds);
+               name.text, job->recipe.model.name, parameters, job->recipe.rounds);
     char addresses[1024] = "";
     for (size_t i = 0; i < fl_role_count(job); i++) {
         fl_peer peer = fl_role_at(job, i);
