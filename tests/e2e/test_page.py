@@ -8,6 +8,7 @@ import pytest
 import watching
 from browser import Browser
 from federation import assignments, read_metrics, wait_until
+from rogue import Rogue
 from support import run, sanitized, write_digits
 from watching import address_of, read_report, shown
 
@@ -155,6 +156,21 @@ def test_a_million_trainers_make_no_larger_a_page(browser, tmp_path):
     url = open_report(browser, job_dir)
     assert "all 1,000,000" in browser.text("#states") and "2,000 trainers last" in browser.text("#trainers")
     assert_clean(browser, url, "million")
+
+
+def test_the_drops_say_why_a_trainer_went_between_tasks(browser, make_job):
+    job = make_job(
+        {"rounds": 2, "federation.min_per_round": 1, "federation.join_timeout": 1}, shards=(40, 40)
+    )
+    job.start("scheduler")
+    with Rogue(job, 1) as rogue:
+        rogue.listen(lambda message: True)
+        rogue.report(leaving=True, failure="stopped by Ctrl-C")
+        job.await_log("scheduler", "lost trainer 1")
+    job.start("server0", "trainer0").wait()
+    open_report(browser, job.dir)
+    [row] = browser.table("#drops")
+    assert row["Reason"] == "not connected (last problem: it failed: stopped by Ctrl-C)"
 
 
 def test_odd_text_stays_text_live_and_saved(browser, make_job):

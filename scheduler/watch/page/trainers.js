@@ -175,12 +175,26 @@ class TrainerList {
 const trainerList = new TrainerList();
 const dropTable = new Table(byId("drops"), "last", true);
 
+// A trainer that went between two tasks was dropped from neither, so only its own row knows why it is away.
+function withCauses(drops, trainers) {
+  const untold = new Map(trainers.filter(({ reason }) => reason).map((trainer) => [trainer.id, trainer]));
+  for (const { id, reason, last } of drops) {
+    if (untold.get(id)?.reason === reason && untold.get(id).reason_round <= last) untold.delete(id);
+  }
+  return drops.map((drop) => {
+    const trainer = drop.reason === "not connected" && untold.get(drop.id);
+    if (!trainer || trainer.reason_round > drop.first) return drop;
+    return { ...drop, reason: `${drop.reason} (last problem: ${trainer.reason})` };
+  });
+}
+
 function showDrops(data) {
   const { history } = data;
-  const uncommitted = trainerRows(data)
+  const trainers = trainerRows(data);
+  const uncommitted = trainers
     .filter(({ reason, reason_round }) => reason && reason_round > history.rounds)
     .map(({ id, reason, reason_round }) => ({ id, reason, first: reason_round, last: reason_round, test: null }));
-  const drops = [...uncommitted, ...history.drops];
+  const drops = withCauses([...uncommitted, ...history.drops], trainers);
   const phase = (test) => (test === null ? "not committed" : test ? "evaluation" : "training");
   const columns = [
     { key: "last", title: "Rounds", kind: "words", cell: (last, { first }) => span(first, last) },
