@@ -128,6 +128,7 @@ def test_mistakes_are_refused_at_once_and_by_name(make_job):
         refuse(trainer=2)
         refuse(trainer=1, config="fl_job_config/trainer0")
         refuse(config="nowhere")
+        refuse(trainer=None, config="trainer0")
         refuse(scheduler="nonsense")
     """
     lines = run_python(write_script(job.folder, script)[1], cwd=job.folder).stdout.splitlines()
@@ -149,6 +150,7 @@ def test_mistakes_are_refused_at_once_and_by_name(make_job):
         "id 2 is outside the job",
         "the folder of trainer0, not of trainer1",
         "name the folder with FLURRY_CONFIG",
+        "there is no folder trainer0; run fl_jobgen, or name the trainer's folder with FLURRY_CONFIG",
         "FLURRY_SCHEDULER: ",
     ]
     assert [words in line for words, line in zip(expected, lines, strict=True)] == [True] * len(expected), (

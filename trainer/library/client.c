@@ -104,6 +104,10 @@ static fl_status require_id(const char *config, fl_error *error) {
     FL_TRY(fl_path_join(&own, config ? config : "fl_job_config", FL_ROLE_FILE, error));
     if (fl_exists(own.text))
         return FL_OK;
+    if (config && !fl_is_folder(config))
+        return FL_REJECT(error,
+                         "there is no folder %s; run fl_jobgen, or name the trainer's folder with --config",
+                         config);
     return FL_REJECT(error, "no trainer id was given: pass one, set FLURRY_TRAINER_ID, or run this under "
                             "`fl_sim RECIPE --processes -- COMMAND`");
 }
