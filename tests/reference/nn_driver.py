@@ -141,10 +141,14 @@ class Stepper:
             self.moments = ["square_avg", "acc_delta"]
         elif optimizer["name"] == "rmsprop":
             momentum = optimizer.get("momentum", 0)
-            self.rule = torch.optim.RMSprop(groups, alpha=optimizer["rho"], eps=optimizer["epsilon"], momentum=momentum)
+            self.rule = torch.optim.RMSprop(
+                groups, alpha=optimizer["rho"], eps=optimizer["epsilon"], momentum=momentum
+            )
             self.moments = ["square_avg"] + ["momentum_buffer"] * bool(momentum)
         else:
-            self.rule = torch.optim.SGD(groups, momentum=optimizer.get("momentum", 0), nesterov=optimizer["name"] == "nesterov")
+            self.rule = torch.optim.SGD(
+                groups, momentum=optimizer.get("momentum", 0), nesterov=optimizer["name"] == "nesterov"
+            )
             self.moments = ["momentum_buffer"] if optimizer.get("momentum") else []
 
     def step(self, loss, after_clipping=lambda: None):
