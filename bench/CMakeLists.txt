@@ -1,5 +1,6 @@
-foreach(name train_step gru4rec_step detection_step)
+foreach(name train_step gru4rec_step detection_step layers_step)
   add_executable(bench_${name} ${name}.c turns.c)
   target_link_libraries(bench_${name} PRIVATE fl_nn fl_shell)
 endforeach()
 target_link_libraries(bench_train_step PRIVATE fl_privacy)
+target_link_libraries(bench_layers_step PRIVATE fl_card)
