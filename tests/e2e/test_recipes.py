@@ -97,7 +97,7 @@ def test_set_beats_the_file_and_job_dir_expands(tmp_path):
         ("rounds: 0", ["from 1"]),
         ("  momentum: .nan", ["local.momentum"]),
         ("  lr: 0.1", ["job.yaml:8", "twice"]),
-        ("  optimizer: rmsprop", ["sgd", "adam"]),
+        ("  optimizer: lion", ["sgd", "adam", "rmsprop"]),
         ("  beta1: 0.5", ["local.beta1 has no effect"]),
         ("  epochs: 1\n  steps: 1", ["not both"]),
         ("\tthreads: 2", ["job.yaml:8", "tab"]),

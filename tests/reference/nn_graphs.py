@@ -284,7 +284,7 @@ def compare(twin, sizes, places, objective=None, optimizer=None, rate=0.0):
 
 
 def assert_tensors_near(actual, expected, what, rounding=0.0):
-    """A tensor that is zero in theory, as a bias's gradient before a batch norm, is held to the others' scale."""
+    """One that is zero in theory, as a bias's gradient before a batch norm, is held to the others' scale."""
     floor = 0.01 * max(np.abs(tensor).max() for tensor in expected.values())
     assert rounding or floor > 0, f"{what} each tensor is zero, which checks nothing"
     for name, tensor in expected.items():

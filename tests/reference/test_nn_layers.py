@@ -1,4 +1,4 @@
-"""The layers, losses and rules of described models agree with PyTorch, forward and backward, on every path."""
+"""Described models' layers, losses and rules agree with PyTorch, forward and backward, on every path."""
 
 import math
 import random

@@ -44,7 +44,7 @@ TEST(a_bad_model_is_refused_with_its_cause) {
     assert_rejected(build("mnist_mlp", 28, "hidden", 2.5, &graph), "whole number");
     assert_rejected(build("mnist_mlp", 28, "hidden", NAN, &graph), "whole number");
     assert_rejected(build("mnist_mlp", 28, "hidden", 1e6, &graph), "layer fc2");
-    assert_rejected(build("lenet", 12, NULL, 0, &graph), "layer conv2: an input of 4x4 is too small");
+    assert_rejected(build("lenet", 12, NULL, 0, &graph), "layer conv2: an input of 20x4x4 is too small");
     assert_rejected(build("lenet", 0, NULL, 0, &graph), "input");
     assert_rejected(build("lenet", INT64_MAX, NULL, 0, &graph), "input");
     assert_null(graph);
