@@ -37,6 +37,7 @@ static const fl_test_case cases[] = {
 
     {"convolution/groups", ON_PICTURES({CONVOLUTION(10, 3, 2, 1), .layer.groups = 2}), CONVOLVED},
     {"convolution/depthwise", ON_PICTURES({CONVOLUTION(6, 3, 1, 1), .layer.groups = 6, UNBIASED}), CONVOLVED},
+    {"convolution/wide_groups", .input = {3, 21, 23}, LAYERS({CONVOLUTION(24, 1, 1, 0)}, {CONVOLUTION(24, 3, 1, 1), .layer.groups = 3}, {KIND(ADD), FROM(1, 2)}, {AVERAGE(4, 4, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.005), CONVOLVED},
     {"convolution/same", ON_PICTURES({CONVOLUTION(7, 4, 1, 0), FIT(SAME)}, {CONVOLUTION(19, 3, 2, 0), FIT(SAME)}), CONVOLVED},
     {"convolution/oblong", PICTURES, LAYERS({CONVOLUTION(6, 1, 1, 0), ACROSS(5, 2, 2)}, {CONVOLUTION(7, 4, 3, 1), ACROSS(2, 1, 0)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.005), CONVOLVED},
 
@@ -52,6 +53,7 @@ static const fl_test_case cases[] = {
     {"lrn/across", ON_PICTURES({CONVOLUTION(32, 1, 1, 0)}, {LRN(5, 0.8, 0.75, 1, false)}), CONVOLVED},
     {"lrn/within", ON_PICTURES({LRN(3, 0.8, 0.75, 1, true)}), CONVOLVED},
     {"lrn/wide", ON_PICTURES({LRN(35, 2, 0.5, 2, false)}, {LRN(13, 2, 1.25, 0.5, true)}), CONVOLVED},
+    {"batch_norm/frozen_settings", ON_PICTURES({BATCH_NORM, .layer.epsilon = 0.3, FROZEN}, {GROUP_NORM(2), .layer.epsilon = 0.5}, {BATCH_NORM, .layer.epsilon = 0.2, .freezing = FL_FREEZE_STATISTICS}), CONVOLVED},
     {"batch_norm/settings", ON_VECTORS({BATCH_NORM, .layer.epsilon = 0.1, .layer.momentum = 0.4}, {KIND(TANH)}), CONVOLVED},
 
     {"branch/concat_vectors", ON_VECTORS({LINEAR(5)}, {CONCAT(CHANNELS), FROM(2, FL_FROM_THE_INPUT, 1, 2)}), PRODUCTS},
@@ -61,26 +63,33 @@ static const fl_test_case cases[] = {
     {"branch/max", ON_VECTORS({LINEAR(29)}, {COMBINE(MAX), FROM(1, 2, 1)}), KINKED},
     {"branch/reshape", ON_PICTURES({RESHAPE(7, 6, -1)}, {CONVOLUTION(4, 3, 1, 0)}, {RESHAPE(-1, 1, 1)}), CONVOLVED},
     {"branch/reduce", ON_PICTURES({REDUCE(SUM, 1)}, {REDUCE(MEAN, 2)}), CONVOLVED},
+    {"branch/reduce_many", .input = {3, 29, 31}, LAYERS(STEM, {REDUCE(MAX, 7)}, {REDUCE(MAX, 6), FROM(1)}, {REDUCE(MEAN, 3), FROM(1)}, {RESHAPE(-1, 1, 1)}, {CONCAT(CHANNELS), FROM(2, 3, 5)}, {LINEAR(5)}), SGD, TRAIN(3, 2, 0.02), KINKED},
+    /* With borrowed weights a GPU reuses memory within a step, so each layer must keep what it reads going back. */
+    {"branch/reused_memory", ON_PICTURES({CONVOLUTION(6, 3, 1, 1)}, {KIND(PRELU)}, {CONVOLUTION(6, 3, 1, 1), .layer.borrows = 2}, {LRN(3, 0.8, 0.75, 1, false)}, {KIND(TANH)}, {COMBINE(PRODUCT), FROM(6, 2)}, {POOL(3, 2, 0), FIT(CEIL)}, {CONVOLUTION(6, 2, 1, 0), .layer.groups = 2}, {CELLS(LSTM, 24)}, {CELLS(GRU, 24)}, {CELLS(RNN, 24)}, {REDUCE(SQUARE_SUM, 2)}), KINKED},
     {"branch/reduce_sizes", ON_PICTURES({REDUCE(MAX, 4)}, {REDUCE(ABSOLUTE_SUM, 1)}, {SLOPED(SCALE, 0.1)}, {REDUCE(SQUARE_SUM, 7)}, {SLOPED(SCALE, 0.1)}), KINKED},
 
     {"rows/lstm", ON_ROWS({CELLS(LSTM, 21), LAST})},
     {"rows/one_bias", ON_ROWS({CELLS(LSTM, 32), ONE_BIAS, .layer.forget_bias = 1}, {CELLS(GRU, 11), ONE_BIAS}, {CELLS(RNN, 9), ONE_BIAS, LAST})},
+    {"rows/wide", .input = {1, 28, 28}, LAYERS({CELLS(LSTM, 136), LAST}, {LINEAR(10)}), ADAM, TRAIN(5, 3, 0.01), LIMITS(5e-5, 1e-2)},
     {"rows/stacked", ON_ROWS({CELLS(LSTM, 21)}, {DROPOUT(0.3)}, {CELLS(LSTM, 13), LAST})},
     {"rows/every_step", ON_ROWS({CELLS(RNN, 21)}, {CELLS(GRU, 17)})},
     {"rows/after_convolution", ON_ROWS({CONVOLUTION(3, 3, 1, 0)}, {CELLS(GRU, 19), LAST}, {CELLS(LSTM, 19), FROM(1)}, {REDUCE(MEAN, 2)}, {RESHAPE(-1, 1, 1)}, {KIND(ADD), FROM(2, 5)})},
 
     {"words/lstm", ON_WORDS({CELLS(LSTM, 21)}), SGD, TRAIN(7, 3, 0.5), .longest = 9, .unknowns = true},
+    {"words/reshaped", ON_WORDS({RESHAPE(3, 1, 3)}, {CELLS(LSTM, 12)}, {RESHAPE(2, 3, 2)}, {CELLS(GRU, 12)}, {RESHAPE(3, 2, 2)}), SGD, TRAIN(7, 2, 0.5), .longest = 5},
     {"words/rnn", ON_WORDS({CELLS(RNN, 21)}, {CELLS(GRU, 7), ONE_BIAS}), SGD, TRAIN(7, 3, 0.5), .longest = 9, .varies = true},
     {"words/summed", ON_WORDS({CELLS(LSTM, 20), ONE_BIAS}, {DROPOUT(0.2)}, {CELLS(LSTM, 20), ONE_BIAS, .layer.forget_bias = 1}), SGD, .optimizer.clip_value = 0.05, TRAIN(5, 4, 0.2), .longest = 6, .even = true, .objective.sums_steps = true},
     {"words/branches", ON_WORDS({CELLS(LSTM, 9)}, {CELLS(GRU, 9), FROM(1)}, {LINEAR(9), UNBIASED, FROM(1)}, {COMBINE(SUM), FROM(2, 3, 4)}, {BATCH_NORM}, {KIND(TANH)}, {CONCAT(CHANNELS), FROM(1, 7)}), SGD, TRAIN(7, 2, 0.2), .longest = 9},
 
     {"table/floats", TABLE(13, 0), LAYERS({LINEAR(9)}, {LINEAR(3)}), SGD, TRAIN(13, 2, 0.1), PRODUCTS},
     {"table/ids", TABLE(0, 5), LAYERS({EMBEDDING(3)}, {LINEAR(3)}), MOMENTUM, DECAY, TRAIN(13, 4, 0.1), .unknowns = true, PRODUCTS},
+    {"table/three_embeddings", TABLE(0, 7), LAYERS({EMBEDDING(8), .layer.weight.penalty.l2 = 0.1}, {EMBEDDING(3), FROZEN}, {EMBEDDING(1)}, {EMBEDDING(5)}, {CONCAT(CHANNELS), FROM(1, 2, 3, 4)}, {LINEAR(3)}), ADAM, CLIP(0.3), TRAIN(41, 5, 0.02), .unknowns = true, PRODUCTS},
     {"table/wide_and_deep", TABLE(13, 5), LAYERS({EMBEDDING(17)}, {CONCAT(CHANNELS), FROM(FL_FROM_THE_INPUT, 1)}, {LINEAR(9), UNBIASED}, {BATCH_NORM}, {LINEAR(1)}, {EMBEDDING(1)}, {REDUCE(SUM, 1)}, {KIND(ADD), FROM(5, 7)}), LOSS(SIGMOID_CROSS_ENTROPY), ADAGRAD, CLIP(0.3), TRAIN(13, 4, 0.02), .varies = true, CONVOLVED},
 
     {"loss/top_k", DENSE, .objective.top_k = 3, SGD, TRAIN(13, 2, 0.1), PRODUCTS},
     {"loss/top_k_ties", DENSE, .objective.top_k = 3, .batch = 13, .ties = true, PRODUCTS},
     {"loss/sigmoid", DENSE, LOSS(SIGMOID_CROSS_ENTROPY), SGD, TRAIN(13, 4, 0.3), PRODUCTS},
+    {"loss/many_targets", VECTORS, LAYERS({LINEAR(9)}, {LINEAR(601)}), LOSS(SIGMOID_CROSS_ENTROPY), SGD, TRAIN(13, 2, 3), PRODUCTS},
     {"loss/squared", DENSE, LOSS(MEAN_SQUARED_ERROR), SGD, TRAIN(13, 4, 0.1), PRODUCTS},
     {"loss/regression", VECTORS, LAYERS({LINEAR(9)}, {LINEAR(1)}), LOSS(MEAN_SQUARED_ERROR), SGD, TRAIN(13, 4, 0.02), .varies = true, PRODUCTS},
     {"loss/pictures", .input = {3, 5, 4}, LAYERS(STEM, {CONVOLUTION(3, 3, 1, 0)}), LOSS(MEAN_SQUARED_ERROR), SGD, TRAIN(3, 2, 0.05), CONVOLVED},

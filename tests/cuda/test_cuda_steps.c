@@ -23,6 +23,23 @@ TEST(a_step_of_fixed_shape_is_one_graph_and_never_leaves_the_device_idle) {
     assert_int_equal(fl_double_count().live_objects, 0);
 }
 
+TEST(steps_on_a_table_share_one_graph_whatever_ids_they_hold) {
+    static const int32_t ids[][2 * BATCH] = {
+        {0, 1, 2, 3, 4, 5, 6, 7}, {9, 9, 9, 9, 9, 9, 9, 9}, {-1, -1, -1, -1, -1, -1, -1, -1}};
+    fl_batch batches[FL_COUNT(ids)];
+    for (size_t i = 0; i < FL_COUNT(ids); i++)
+        batches[i] = (fl_batch){.size = BATCH, .items = ids[i], .labels = labels};
+    assert_ok(fl_graph_new_for_table(0, 2, 10, &graph, &test_error));
+    assert_ok(
+        fl_graph_append(graph, "ids", (fl_layer){.kind = FL_LAYER_EMBEDDING, .outputs = 3}, &test_error));
+    start_graph(BATCH, false, sgd);
+    train(batches, FL_COUNT(batches), STEPS);
+    assert_int_equal(SPENT(captures), 1);
+    assert_int_equal(SPENT(replays), STEPS - 1);
+    assert_int_equal(SPENT(allocations) + SPENT(stalls), 0);
+    finish(STEPS * BATCH);
+}
+
 TEST(resident_images_are_not_sent_again) {
     static const uint8_t pixels[8 * DIGIT];
     fl_device device;
@@ -109,6 +126,7 @@ int main(void) {
     unsetenv("CUDA_VISIBLE_DEVICES");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_of_fixed_shape_is_one_graph_and_never_leaves_the_device_idle),
+        cmocka_unit_test(steps_on_a_table_share_one_graph_whatever_ids_they_hold),
         cmocka_unit_test(resident_images_are_not_sent_again),
         cmocka_unit_test(steps_on_sessions_neither_allocate_nor_stall),
         cmocka_unit_test(a_detector_chooses_algorithms_once_for_each_shape_and_allocates_nothing),
