@@ -10,7 +10,7 @@
 #include "nn/sessions.h"
 
 /* Changes whenever this table, or a structure that passes through it, does. */
-enum { FL_BACKEND_VERSION = 5 };
+enum { FL_BACKEND_VERSION = 6 };
 
 typedef struct fl_engine fl_engine;
 
@@ -92,6 +92,9 @@ typedef struct fl_backend {
 
     /* Waits for the device. */
     fl_status (*take_totals)(fl_engine *engine, fl_totals *totals, fl_error *error);
+
+    /* As fl_network_take_warning; NULL in a back end that has none to give. */
+    const char *(*take_warning)(fl_engine *engine);
 
     /* DP-SGD, as in private.h; NULL in a back end that lacks it. `add_clipped` takes a pass to train, in
      * which sessions come one at a time, and leaves the totals alone. `release_sum` makes (sum + noise) /

@@ -137,6 +137,10 @@ const char *fl_network_device(const fl_network *network) {
     return network->backend->describe(network->engine);
 }
 
+const char *fl_network_take_warning(fl_network *network) {
+    return network->backend->take_warning ? network->backend->take_warning(network->engine) : NULL;
+}
+
 fl_status fl_network_set_weights(fl_network *network, const float *weights, fl_error *error) {
     return network->backend->write(network->engine, FL_WEIGHTS, weights, error);
 }

@@ -71,6 +71,10 @@ void fl_network_free(fl_network *network);
 /* For logs: "cpu (avx512, 1 thread)". */
 const char *fl_network_device(const fl_network *network);
 
+/* Says, once, why steps run more slowly than they should; otherwise NULL. The text lasts as long as the
+ * network. */
+const char *fl_network_take_warning(fl_network *network);
+
 /* Copy the weights in and out, laid out as fl_graph_layout says. */
 fl_status fl_network_set_weights(fl_network *network, const float *weights, fl_error *error);
 fl_status fl_network_get_weights(fl_network *network, float *weights, fl_error *error);

@@ -185,6 +185,14 @@ static fl_status take_totals(fl_engine *opaque, fl_totals *totals, fl_error *err
     return FL_OK;
 }
 
+static const char *take_warning(fl_engine *opaque) {
+    fl_cuda_engine *engine = (fl_cuda_engine *)opaque;
+    if (!engine->replay.lost.failed || engine->has_warned)
+        return NULL;
+    engine->has_warned = true;
+    return engine->replay.lost.error.message;
+}
+
 const fl_backend fl_cuda_backend = {
     .version = FL_BACKEND_VERSION,
     .create = create,
@@ -199,4 +207,5 @@ const fl_backend fl_cuda_backend = {
     .read_anchors = read_anchors,
     .forward_regions = forward_regions,
     .take_totals = take_totals,
+    .take_warning = take_warning,
 };

@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef CUDNN_STATUS_CATEGORY /* before cuDNN 9, a status has no finer kinds */
+#define CUDNN_STATUS_CATEGORY(status) (status)
+#endif
+
 enum { CHOICES = 1 << 13, MAX_ALGORITHMS = 32, MODERATE_SCRATCH = 1 << 30 };
 
 typedef struct {
@@ -135,14 +139,16 @@ static cudnnStatus_t measure_scratch(const fl_cudnn *cudnn, const fl_cuda_lane *
         lane->dnn, cudnn->input, cudnn->output, cudnn->convolution, cudnn->filter, algorithm, bytes);
 }
 
-/* The best algorithm that needs at most `room`, or else the one that needs least. */
-static choice choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p, size_t room) {
+/* The best algorithm that needs at most `room`, or else the one that needs least. `refused` has a bit for
+ * each that is out of the question. */
+static choice choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p, size_t room, uint32_t refused) {
     int algorithms[MAX_ALGORITHMS];
     const int count = rank_algorithms(cudnn, lane, p->direction, algorithms);
     choice chosen = {*p, -1, SIZE_MAX};
     for (int i = 0; i < count && chosen.bytes > room; i++) {
         size_t bytes = 0;
-        if (measure_scratch(cudnn, lane, p->direction, algorithms[i], &bytes) == CUDNN_STATUS_SUCCESS &&
+        if (!(refused >> algorithms[i] & 1) &&
+            measure_scratch(cudnn, lane, p->direction, algorithms[i], &bytes) == CUDNN_STATUS_SUCCESS &&
             bytes < chosen.bytes)
             chosen = (choice){*p, algorithms[i], bytes};
     }
@@ -156,7 +162,7 @@ static choice choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p, size
 size_t fl_cudnn_convolution_scratch(fl_cudnn *cudnn, fl_cuda_lane *lane, fl_cudnn_direction direction,
                                     const fl_cudnn_slide *slide) {
     const problem p = describe_convolution(cudnn, direction, slide);
-    const choice chosen = choose(cudnn, lane, &p, MODERATE_SCRATCH);
+    const choice chosen = choose(cudnn, lane, &p, MODERATE_SCRATCH, 0);
     if (chosen.algorithm >= 0)
         cudnn->room = FL_MAX(cudnn->room, chosen.bytes);
     return cudnn->room;
@@ -173,46 +179,60 @@ static choice *place_of(fl_cudnn *cudnn, const problem *p) {
     }
 }
 
-static choice recall_or_choose(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p) {
-    if (cudnn->choice_count > CHOICES / 4 * 3) {
-        memset(cudnn->choices, 0, sizeof cudnn->choices);
-        cudnn->choice_count = 0;
+static cudnnStatus_t run_choice(fl_cudnn *cudnn, fl_cuda_lane *lane, choice chosen, const float *first,
+                                const float *second, fl_cuda_sink to) {
+    fl_cuda_memory_enlarge(cudnn->memory, &lane->scratch, &lane->scratch_bytes,
+                           chosen.algorithm < 0 ? 0 : chosen.bytes);
+    if (cudnn->fault->failed)
+        return CUDNN_STATUS_EXECUTION_FAILED;
+    const float *kept = to.adds ? &one : &zero;
+    if (chosen.problem.direction == FL_TO_OUTPUT)
+        return cudnnConvolutionForward(lane->dnn, &one, cudnn->input, first, cudnn->filter, second,
+                                       cudnn->convolution, chosen.algorithm, lane->scratch, chosen.bytes,
+                                       kept, cudnn->output, to.values);
+    if (chosen.problem.direction == FL_TO_INPUT)
+        return cudnnConvolutionBackwardData(lane->dnn, &one, cudnn->filter, first, cudnn->output, second,
+                                            cudnn->convolution, chosen.algorithm, lane->scratch, chosen.bytes,
+                                            kept, cudnn->input, to.values);
+    return cudnnConvolutionBackwardFilter(lane->dnn, &one, cudnn->input, first, cudnn->output, second,
+                                          cudnn->convolution, chosen.algorithm, lane->scratch, chosen.bytes,
+                                          kept, cudnn->filter, to.values);
+}
+
+/* cuDNN may refuse to run an algorithm that it has offered, so a choice is kept only once it has run. */
+static cudnnStatus_t run_first_time(fl_cudnn *cudnn, fl_cuda_lane *lane, const problem *p, const float *first,
+                                    const float *second, fl_cuda_sink to) {
+    for (uint32_t refused = 0;;) {
+        const choice chosen = choose(cudnn, lane, p, cudnn->room, refused);
+        const cudnnStatus_t status = run_choice(cudnn, lane, chosen, first, second, to);
+        if (status == CUDNN_STATUS_SUCCESS) {
+            *place_of(cudnn, p) = chosen;
+            cudnn->choice_count++;
+        }
+        if (chosen.algorithm < 0 || CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED)
+            return status;
+        refused |= 1U << chosen.algorithm;
     }
-    choice *place = place_of(cudnn, p);
-    if (place->problem.rows > 0)
-        return *place;
-    const choice chosen = choose(cudnn, lane, p, cudnn->room);
-    if (!cudnn->fault->failed) {
-        *place = chosen;
-        cudnn->choice_count++;
-    }
-    return chosen;
 }
 
 void fl_cudnn_convolve(fl_cudnn *cudnn, fl_cuda_lane *lane, fl_cudnn_direction direction,
                        const fl_cudnn_slide *slide, const float *first, const float *second,
                        fl_cuda_sink to) {
+    static const char *const calls[] = {[FL_TO_OUTPUT] = "cudnnConvolutionForward",
+                                        [FL_TO_INPUT] = "cudnnConvolutionBackwardData",
+                                        [FL_TO_WEIGHTS] = "cudnnConvolutionBackwardFilter"};
     if (!to.values)
         return;
+    if (cudnn->choice_count > CHOICES / 4 * 3) {
+        memset(cudnn->choices, 0, sizeof cudnn->choices);
+        cudnn->choice_count = 0;
+    }
     const problem p = describe_convolution(cudnn, direction, slide);
-    const choice chosen = recall_or_choose(cudnn, lane, &p);
-    const int algorithm = chosen.algorithm;
-    fl_cuda_memory_enlarge(cudnn->memory, &lane->scratch, &lane->scratch_bytes, chosen.bytes);
-    const float *kept = to.adds ? &one : &zero;
-    if (direction == FL_TO_OUTPUT)
-        FL_CUDNN(cudnn->fault, cudnnConvolutionForward(lane->dnn, &one, cudnn->input, first, cudnn->filter,
-                                                       second, cudnn->convolution, algorithm, lane->scratch,
-                                                       chosen.bytes, kept, cudnn->output, to.values));
-    else if (direction == FL_TO_INPUT)
-        FL_CUDNN(cudnn->fault,
-                 cudnnConvolutionBackwardData(lane->dnn, &one, cudnn->filter, first, cudnn->output, second,
-                                              cudnn->convolution, algorithm, lane->scratch, chosen.bytes,
-                                              kept, cudnn->input, to.values));
-    else
-        FL_CUDNN(cudnn->fault,
-                 cudnnConvolutionBackwardFilter(lane->dnn, &one, cudnn->input, first, cudnn->output, second,
-                                                cudnn->convolution, algorithm, lane->scratch, chosen.bytes,
-                                                kept, cudnn->filter, to.values));
+    const choice known = *place_of(cudnn, &p);
+    fl_cudnn_check(cudnn->fault,
+                   known.problem.rows > 0 ? run_choice(cudnn, lane, known, first, second, to)
+                                          : run_first_time(cudnn, lane, &p, first, second, to),
+                   calls[direction]);
 }
 
 static void describe_pooling(fl_cudnn *cudnn, const fl_cudnn_slide *slide) {

@@ -76,6 +76,7 @@ struct fl_cuda_engine {
     fl_cuda_planes planes;
     fl_cudnn *cudnn;
     fl_cuda_replay replay;
+    bool has_warned; /* of a lost recording */
 
     fl_cuda_operation *operations;
     size_t operation_count, second_stage; /* a detector's begins with its anchor scores */

@@ -139,8 +139,12 @@ void fl_cuda_memory_enlarge(fl_cuda_memory *memory, void **buffer, size_t *bytes
     fl_cuda_block *block = needed > *bytes ? add_block(memory, cudaFree) : NULL;
     if (!block)
         return;
-    *bytes = FL_MAX(needed, 2 * *bytes);
-    *buffer = block->memory = fl_cuda_allocate(memory->fault, *bytes, *bytes);
+    const size_t larger = FL_MAX(needed, 2 * *bytes);
+    block->memory = fl_cuda_allocate(memory->fault, larger, larger);
+    if (!block->memory)
+        return;
+    *buffer = block->memory;
+    *bytes = larger;
 }
 
 void fl_cuda_memory_free(fl_cuda_memory *memory) {

@@ -24,7 +24,8 @@ static fl_cuda_recording *find(fl_cuda_replay *replay, fl_cuda_step_kind kind) {
 }
 
 /* A step that cannot be recorded has not run, and is left to run plainly, where a true fault shows again. */
-static cudaGraphExec_t record(fl_cuda_lane *lane, void (*enqueue)(void *context), void *context) {
+static cudaGraphExec_t record(fl_cuda_replay *replay, fl_cuda_lane *lane, void (*enqueue)(void *context),
+                              void *context) {
     cudaGraph_t graph = NULL;
     cudaGraphExec_t runnable = NULL;
     FL_CUDA(lane->fault, cudaStreamBeginCapture(lane->stream, cudaStreamCaptureModeThreadLocal));
@@ -35,10 +36,13 @@ static cudaGraphExec_t record(fl_cuda_lane *lane, void (*enqueue)(void *context)
     FL_CUDA(lane->fault, cudaGraphInstantiateWithFlags(&runnable, graph, 0));
     if (graph)
         cudaGraphDestroy(graph);
-    if (lane->fault->failed)
-        runnable = NULL;
+    if (!lane->fault->failed)
+        return runnable;
+    fl_cuda_fail(&replay->lost,
+                 "a step could not be recorded as a CUDA graph, and runs more slowly without: %s",
+                 lane->fault->error.message);
     lane->fault->failed = false;
-    return runnable;
+    return NULL;
 }
 
 void fl_cuda_replay_run(fl_cuda_replay *replay, fl_cuda_lane *lane, fl_cuda_step_kind kind,
@@ -48,7 +52,7 @@ void fl_cuda_replay_run(fl_cuda_replay *replay, fl_cuda_lane *lane, fl_cuda_step
     fl_cuda_recording *recording = find(replay, kind);
     recording->last_used = ++replay->clock;
     if (recording->runs <= RUNS_BEFORE_RECORDING && recording->runs++ == RUNS_BEFORE_RECORDING)
-        recording->graph = record(lane, enqueue, context);
+        recording->graph = record(replay, lane, enqueue, context);
     if (recording->graph)
         FL_CUDA(lane->fault, cudaGraphLaunch(recording->graph, lane->stream));
     else

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     fl_cuda_recording recordings[FL_RECORDINGS];
     uint64_t clock;
+    fl_cuda_fault lost; /* the first recording that failed */
 } fl_cuda_replay;
 
 /* Gives the lane a step: by calling `enqueue` the first few times, and then from a recording of that. */

@@ -136,7 +136,8 @@ static fl_status record_totals(run *self, const char *when, fl_error *error) {
     fl_totals totals;
     FL_TRY(fl_network_take_totals(self->current, &totals, error));
     fl_record_totals(self->record, &totals, when);
-    return FL_OK;
+    const char *warning = fl_network_take_warning(self->current);
+    return warning ? FL_FAIL(error, "%s", warning) : FL_OK;
 }
 
 /* Of so many batches, the last is about half as large as the others. */

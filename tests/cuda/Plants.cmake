@@ -38,5 +38,8 @@ plant(wrong_gate_order kernels/weights.cu
 # The host fills a pinned tray without waiting for its last copy.
 plant(missing_wait post.c "cudaEventSynchronize(post->emptied[post->turn])" "cudaSuccess")
 
+# No step can be recorded, which changes no result.
+plant(lost_recording replay.c "cudaGraphInstantiateWithFlags(&runnable, graph, 0)" "cudaErrorLaunchOutOfResources")
+
 # The side stream starts on a weight's gradient without waiting for the output's.
 plant(missing_stream_wait operations/linear.c "fl_cuda_follow(engine->side, engine->main);" "")

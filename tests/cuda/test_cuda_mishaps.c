@@ -75,7 +75,7 @@ TEST(a_failed_call_is_named_and_ends_the_networks_work) {
     assert_true(fail_in_turn(detector, &pictures, 11) > 10);
 }
 
-TEST(a_step_that_cannot_be_recorded_runs_plainly_with_the_same_result) {
+TEST(a_step_that_cannot_be_recorded_runs_plainly_with_the_same_result_and_one_warning) {
     start(lenet, sgd);
     train(&digits, 1, 1);
     train(&digits, 1, 3);
@@ -89,10 +89,34 @@ TEST(a_step_that_cannot_be_recorded_runs_plainly_with_the_same_result) {
         fl_double_fail_work(-1);
         assert_int_equal(SPENT(captures), 1);
         recorded = SPENT(replays) > 0;
+        const char *warning = fl_network_take_warning(network);
+        assert_true(recorded ? !warning : warning && strstr(warning, "could not be recorded"));
+        assert_null(fl_network_take_warning(network));
         assert_int_equal(finish_with_hash(4), expected);
         assert_int_equal(fl_double_count().live_objects, 0);
     }
     assert_true(after > 10);
+}
+
+TEST(an_algorithm_that_refuses_to_run_gives_way_to_the_next) {
+    uint64_t hashes[3];
+    for (int refusals = 0; refusals < 3; refusals++) {
+        fl_double_refuse_algorithms(refusals);
+        start(lenet, sgd);
+        train(&digits, 1, 1);
+        assert_int_equal(SPENT(searches), 1 + refusals); /* for the second convolution's forward pass */
+        train(&digits, 1, 2);
+        assert_int_equal(SPENT(searches), 1 + refusals);
+        hashes[refusals] = finish_with_hash(3);
+        assert_int_equal(hashes[refusals], hashes[0]);
+    }
+    fl_double_refuse_algorithms(3);
+    start(lenet, sgd);
+    assert_int_equal(fl_network_train(network, &digits, 1e-3, &test_error), FL_FAILED);
+    fl_double_refuse_algorithms(0);
+    assert_non_null(strstr(test_error.message, "cuDNN has no deterministic algorithm"));
+    fl_network_free(network);
+    fl_graph_free(graph);
 }
 
 TEST(more_kinds_of_step_than_recordings_give_the_same_result_as_one_kind) {
@@ -130,7 +154,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_allocation_may_fail_and_leaves_nothing_behind),
         cmocka_unit_test(a_failed_call_is_named_and_ends_the_networks_work),
-        cmocka_unit_test(a_step_that_cannot_be_recorded_runs_plainly_with_the_same_result),
+        cmocka_unit_test(a_step_that_cannot_be_recorded_runs_plainly_with_the_same_result_and_one_warning),
+        cmocka_unit_test(an_algorithm_that_refuses_to_run_gives_way_to_the_next),
         cmocka_unit_test(more_kinds_of_step_than_recordings_give_the_same_result_as_one_kind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

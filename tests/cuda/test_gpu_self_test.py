@@ -27,6 +27,7 @@ def test_the_resnet_detectors_agree_with_the_cpu(double):
         ("transposed_product", "linear/square", "is off by"),
         ("wrong_gate_order", "gru/wide", "is off by"),
         ("missing_wait", "steps/equal", "without waiting for their copy"),
+        ("lost_recording", "linear/square", "could not be recorded"),
         ("missing_stream_wait", "steps/equal", "is off by"),
     ],
 )

@@ -105,7 +105,11 @@ static fl_status seed_turn(const native *self, const engine *worker, const fl_tu
 static fl_status report_totals(const native *self, const fl_turn *turn, bool training, fl_error *error) {
     fl_totals totals;
     fl_figure figures[FL_MAX_FIGURES];
-    FL_TRY(fl_network_take_totals(self->engines[turn->worker].network, &totals, error));
+    fl_network *network = self->engines[turn->worker].network;
+    FL_TRY(fl_network_take_totals(network, &totals, error));
+    const char *warning = fl_network_take_warning(network);
+    if (warning)
+        fl_log("%s: %s", fl_network_device(network), warning);
     size_t count = self->shape.table
                        ? fl_table_figures(self->shape.table, turn->scales, &totals, NULL, figures)
                        : fl_task_type_of(self->shape.kind)->figures(&totals, training, figures);

@@ -35,6 +35,18 @@ static const offer *find(fl_double_direction direction, int algorithm) {
     return NULL;
 }
 
+static int refusals;
+
+void fl_double_refuse_algorithms(int count) {
+    FL_DOUBLE_CALL();
+    refusals = count;
+}
+
+bool fl_double_algorithm_refuses(fl_double_direction direction, int algorithm) {
+    const offer *offered = find(direction, algorithm);
+    return offered && offered - offers[direction] < refusals;
+}
+
 size_t fl_double_use_algorithm(const fl_double_convolution *convolution, fl_double_direction direction,
                                int algorithm, const void *workspace, size_t bytes) {
     const offer *offered = find(direction, algorithm);

@@ -116,6 +116,8 @@ static cudnnStatus_t queue(cudnnHandle_t handle, fl_double_direction direction, 
     fl_double_check_floats("the filter", given.filter, (int64_t)read.filter.n * read.filter.n_stride);
     read.filter.at = (float *)given.filter;
     fl_double_check_apart("the input and the output", &read.x, &read.y);
+    if (fl_double_algorithm_refuses(direction, algorithm))
+        return CUDNN_STATUS_NOT_SUPPORTED;
     request call = {read, direction, factors, workspace,
                     fl_double_use_algorithm(&read, direction, algorithm, workspace, bytes)};
     if (fl_double_work_fails(stream))

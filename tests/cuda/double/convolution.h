@@ -22,4 +22,6 @@ fl_double_convolution fl_double_read_convolution(cudnnTensorDescriptor_t x, cudn
 size_t fl_double_use_algorithm(const fl_double_convolution *convolution, fl_double_direction direction,
                                int algorithm, const void *workspace, size_t bytes);
 
+bool fl_double_algorithm_refuses(fl_double_direction direction, int algorithm);
+
 #endif

@@ -45,4 +45,7 @@ void fl_double_fail_allocation(int64_t after);
 /* The same for launches of kernels, products, convolutions and recurrences. A failure spoils a capture. */
 void fl_double_fail_work(int64_t after);
 
+/* Makes the first `count` algorithms that are offered for a convolution refuse to run. */
+void fl_double_refuse_algorithms(int count);
+
 #endif
