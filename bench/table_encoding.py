@@ -64,8 +64,8 @@ def read_labels(description: Description, rows: list[Row]) -> NDArray[Any]:
         return read_numbers(description, column, rows)
     cells = read_cells(description, column, rows)
     if "positive" in description:
-        return np.array([cell in map(spell, description["positive"]) for cell in cells], np.int64)
-    return np.array([[*map(spell, column["values"])].index(cell) for cell in cells])
+        return np.array([cell in [*map(spell, description["positive"])] for cell in cells], np.int64)
+    return np.array([[*map(spell, column["values"])].index(str(cell)) for cell in cells])
 
 
 def in_order(column: Description) -> list[str]:

@@ -112,7 +112,7 @@ def train_locally(network: ClickNetwork, rows: Encoded, local: dict[str, Any]) -
     optimizer = torch.optim.Adam(network.parameters(), local["lr"])
     targets = torch.from_numpy(rows.labels).float()
     for _ in range(local["epochs"]):
-        for chosen in torch.randperm(len(targets)).split(local["batch_size"]):
+        for chosen in torch.split(torch.randperm(len(targets)), local["batch_size"]):
             optimizer.zero_grad()
             loss = nn.functional.binary_cross_entropy_with_logits(network(rows, chosen), targets[chosen])
             torch.autograd.backward(loss)

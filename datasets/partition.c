@@ -188,6 +188,11 @@ static fl_status deal_both(deal deals[2], const fl_dataset *train, const fl_data
     if (parts < 1 || parts > FL_MAX_PARTS)
         return FL_REJECT(error, "a partition needs from 1 to %d parts, not %zu", FL_MAX_PARTS, parts);
     size_t classes = (size_t)FL_MAX(train->shape.classes, test->shape.classes);
+    if (rule->skews_labels && train->shape.table && classes < 2)
+        return FL_REJECT(error,
+                         "the %s partition goes by class, but the table's label is a number or is not named; "
+                         "name one with classes, or use iid or natural",
+                         rule->name);
     deals[0].site_names = deals[1].site_names = train->site_names;
     FL_TRY(deal_start(&deals[0], train, classes, error));
     FL_TRY(rule->run(&deals[0], error));

@@ -326,10 +326,11 @@ fl_status fl_table_new(const json_t *description, fl_table **table, fl_error *er
     return status;
 }
 
-void fl_table_summarise(const fl_table *table, fl_text *text) {
+fl_table_summary fl_table_summarise(const fl_table *table) {
     enum { MOST_NAMED = 4 };
     static const char *const words[FL_COLUMN_TYPES] = {"numeric", "categorical", "hashed", "ignored"};
-    fl_text_printf(text, "%zu columns", table->count);
+    fl_table_summary summary = {""};
+    fl_append(summary.text, sizeof summary.text, "%zu columns", table->count);
     for (fl_column_type type = 0; type < FL_COLUMN_TYPES; type++) {
         char names[256] = "";
         size_t count = 0;
@@ -337,12 +338,13 @@ void fl_table_summarise(const fl_table *table, fl_text *text) {
             if (column->type == type && column != table->label && count++ < MOST_NAMED)
                 fl_append(names, sizeof names, "%s%s", names[0] ? ", " : "", column->name);
         if (count > 0)
-            fl_text_printf(text, "; %zu %s (%s%s)", count, words[type], names,
-                           count > MOST_NAMED ? ", ..." : "");
+            fl_append(summary.text, sizeof summary.text, "; %zu %s (%s%s)", count, words[type], names,
+                      count > MOST_NAMED ? ", ..." : "");
     }
     if (fl_table_regresses(table))
-        fl_text_printf(text, "; the label %s is a number", table->label->name);
+        fl_append(summary.text, sizeof summary.text, "; the label %s is a number", table->label->name);
     else if (table->label)
-        fl_text_printf(text, "; the label %s has %zu classes", table->label->name,
-                       fl_vocabulary_size(table->classes));
+        fl_append(summary.text, sizeof summary.text, "; the label %s has %zu classes", table->label->name,
+                  fl_vocabulary_size(table->classes));
+    return summary;
 }

@@ -89,7 +89,10 @@ int32_t fl_category_find(const fl_vocabulary *values, const char *value);
 /* A value in a recipe or a schema, spelled as a cell would be. NULL if it is not a plain value. */
 const char *fl_category_spell(const json_t *value, char room[32]);
 
-/* Appends the like of "13 numbers, 2 categories, 1 ignored (id); the label sick has 2 classes". */
-void fl_table_summarise(const fl_table *table, fl_text *text);
+/* The like of "4 columns; 2 numeric (age, size); 1 ignored (id); the label sick has 2 classes". */
+typedef struct {
+    char text[2048];
+} fl_table_summary;
+fl_table_summary fl_table_summarise(const fl_table *table);
 
 #endif

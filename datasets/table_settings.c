@@ -72,8 +72,8 @@ static fl_status refuse_name(settlement *self, const char *key, const char *name
                   text_of(json_array_get(self->columns, i), "name"));
     }
     if (suggestion.best)
-        return BLAME(self, key, error, "%s names the column '%s', which there is not; did you mean '%s'?",
-                     key, name, suggestion.best);
+        return BLAME(self, key, error, "%s names the column '%s', but there is none; did you mean '%s'?", key,
+                     name, suggestion.best);
     return BLAME(self, key, error, "%s names the column '%s', which is not among %s", key, name, names);
 }
 

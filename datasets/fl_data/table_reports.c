@@ -38,12 +38,14 @@ fl_status fl_apply_table_options(fl_data_source *source, fl_table_options *optio
     bool named = source->format && strcmp(source->format, "auto") != 0;
     bool for_clicks =
         *columns && (strstr(*columns, "session=") || strstr(*columns, "item=") || strstr(*columns, "time="));
+    bool lists_names = *columns && !strchr(*columns, '=');
     if (given && named && strcmp(source->format, "csv") != 0)
         return FL_REJECT(error, "--label, --site, --missing and --positive are for the format csv, not %s",
                          source->format);
     if (!named && !given && for_clicks)
         source->format = "sessions";
-    else if (!named && (given || (*columns && fl_data_format_guess(NULL, source->path) == &fl_csv_format)))
+    else if (!named && (given || lists_names ||
+                        (*columns && fl_data_format_guess(NULL, source->path) == &fl_csv_format)))
         source->format = "csv";
     if (!source->format || strcmp(source->format, "csv") != 0)
         return FL_OK;
@@ -67,10 +69,7 @@ void fl_table_options_free(fl_table_options *options) {
 
 static json_t *describe(const fl_data_shape *shape, char *words, size_t size) {
     const fl_table *table = shape->table;
-    fl_text summary = {0};
-    fl_table_summarise(table, &summary);
-    fl_format(words, size, "rows of %s", summary.failed ? "columns" : summary.data);
-    fl_text_free(&summary);
+    fl_format(words, size, "rows of %s", fl_table_summarise(table).text);
     json_t *keys = json_deep_copy(table->description);
     if (table->label && !fl_table_regresses(table))
         json_object_set_new(keys, "classes", json_integer(shape->classes));
@@ -110,15 +109,9 @@ static json_t *tally(const fl_dataset *dataset, const char *split, fl_text *line
 }
 
 static fl_status advise(const fl_dataset *train, const fl_dataset *test, fl_error *error) {
-    fl_text summary = {0};
-    fl_table_summarise(fl_dataset_shape(train).table, &summary);
-    if (summary.failed) {
-        fl_text_free(&summary);
-        return FL_NO_MEMORY(error);
-    }
+    (void)error;
     fl_log("read %s", fl_describe_file(json_array_get(fl_dataset_files(train), 0)).text);
-    fl_log("schema.yaml has %s", summary.data);
-    fl_text_free(&summary);
+    fl_log("schema.yaml has %s", fl_table_summarise(fl_dataset_shape(train).table).text);
     fl_row_counts counts = {0};
     fl_row_counts_add(&counts, train);
     fl_row_counts_add(&counts, test);

@@ -183,6 +183,34 @@ def test_a_word_does_not_turn_numbers_that_never_repeat_into_an_ignored_column(t
     assert columns[0]["type"] == "number"
 
 
+def test_rows_with_gaps_and_no_header_are_a_table_and_can_be_named(tmp_path):
+    """As Criteo publishes its logs."""
+    rows = [
+        [i % 2, i, "", f"ad{i % 3}", *([f"page{i % 4}", 1] if i % 5 == 0 else ["", ""])] for i in range(30)
+    ]
+    (tmp_path / "train.txt").write_text(format_table(rows, "\t", names=None))
+    assert run_json("fl_data", "inspect", tmp_path / "train.txt")["format"] == "csv"
+    named = run_json("fl_data", "inspect", tmp_path / "train.txt", "--columns", "click,a,b,ad,page,c")
+    assert [column["name"] for column in named["columns"]] == ["click", "a", "b", "ad", "page", "c"]
+
+
+def test_a_job_says_how_it_took_the_columns_and_a_regression_has_no_classes_to_skew(sites):
+    settings = {"data.label": "price", "data.path": "site0.csv"}
+    assert "1 ignored (id); the label price is a number" in simulate(sites, settings).stderr
+    assert (
+        "goes by class"
+        in simulate(sites, settings | {"data.partition": "dirichlet"}, "--fresh", status=2).stderr
+    )
+
+
+def test_pooled_scaling_is_refused_under_differential_privacy_and_public_figures_are_not(sites):
+    settings = {"privacy.dp": {"level": "sample", "epsilon": 3}, "local.batch_size": 8}
+    assert "pooled scaling" in simulate(sites, settings, status=2).stderr
+    columns = [{"größe": {"mean": 1.7, "std": 0.1}}, {"shop": {"hash": 20}}]
+    assert "pooled the scaling" not in simulate(sites, settings | {"data.columns": columns}).stderr
+    assert len(read_metrics(sites / "job")) == 2
+
+
 def test_scaling_is_that_of_the_pooled_rows_and_is_saved(sites):
     columns = {"income": {"log": True, "flag": True}, "price": {"mean": 8000, "std": 500}}
     simulate(sites, {"data.test": "site1.csv", "data.columns": columns})
@@ -195,7 +223,7 @@ def test_scaling_is_that_of_the_pooled_rows_and_is_saved(sites):
         assert saved[name]["mean"] == pytest.approx(np.mean(values), rel=1e-14)
         assert saved[name]["std"] == pytest.approx(np.std(values), rel=1e-6)
     assert (saved["price"]["mean"], saved["price"]["std"]) == (8000, 500)
-    assert "pooled" not in simulate(sites, {"data.scaling": "none", "local.lr": 0}, "--fresh").stderr
+    assert "pooled the scaling" not in simulate(sites, {"data.scaling": "none", "local.lr": 0}, "--fresh").stderr
     assert not any(
         "mean" in column for column in read_description(sites / "job/model.safetensors")["columns"]
     )

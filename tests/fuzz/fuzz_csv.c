@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "datasets/format.h"
 #include "datasets/storage.h"
+#include "datasets/table_settings.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <math.h>

@@ -100,6 +100,9 @@ fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, 
     if (!wants_train && !wants_test)
         return FL_REJECT(error, "--split needs test, train or all, not '%s'", settings->split);
     FL_TRY(fl_check_box_option(model, "detections", settings->detections, error));
+    if (model->shape.table && (settings->columns || settings->layout))
+        return FL_REJECT(error,
+                         "--columns and --layout are for click logs; this model's file describes its table");
     FL_TRY(fl_saved_model_start(model, settings, fl_presenter_of(model)->batch, error));
     fl_data_source source = {.format = "auto",
                              .path = settings->data,

@@ -11,11 +11,8 @@
 
 static void print_input(const fl_saved_model *model) {
     const fl_table *table = model->shape.table;
-    fl_text summary = {0};
-    fl_table_summarise(table, &summary);
     printf("%-14s %" PRId64 " features and %" PRId64 " ids, from %s\n", "Input", table->features,
-           table->id_columns, summary.failed ? "a table" : summary.data);
-    fl_text_free(&summary);
+           table->id_columns, fl_table_summarise(table).text);
 }
 
 static fl_status check_scaling(const fl_saved_model *model, fl_error *error) {

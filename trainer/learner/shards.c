@@ -200,6 +200,9 @@ void fl_shards_announce(const fl_shards *shards) {
         if (shards->words[split].words > 0)
             fl_log("%s text: %s", name, fl_word_counts_summarise(&shards->words[split]).text);
     }
+    const fl_table *table = fl_dataset_shape(shards->sites[0].splits[TRAIN]).table;
+    if (table)
+        fl_log("the table has %s", fl_table_summarise(table).text);
     fl_row_counts_warn(&shards->rows);
     if (shards->unforeseen)
         fl_log("warning: the job was planned for images of another look than this %s data, so fl_model "

@@ -213,7 +213,7 @@ static fl_status find_layout(search *self, fl_csv_layout *layout, fl_error *erro
     size_t full = 0;
     for (const fl_row *row = first; row < self->glimpse.rows + self->glimpse.count; row++) {
         used = row->width == self->width ? FL_MAX(used, row->count) : used;
-        full += row->width == self->width && row->count + 1 >= row->width;
+        full += row->width == self->width && (row->count + 1 >= row->width || count_filled(row) < row->count);
         for (size_t i = 0; !layout->fractions && i < row->count; i++) {
             double value = fl_number_read(row->cells[i], 0).value;
             layout->fractions = value != floor(value);

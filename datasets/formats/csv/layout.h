@@ -16,7 +16,7 @@ typedef struct {
     fl_vocabulary *header; /* a name for each column; NULL if the file has none */
     size_t columns;        /* 0 if the file holds nothing */
     size_t width;          /* without a header: with the cells that are empty at the end of every row */
-    bool even;             /* nearly all rows end in the same column */
+    bool even;             /* nearly all rows end in the same column, or have gaps, as lists do not */
     bool fractions;        /* some cell is a number that is not whole */
 } fl_csv_layout;
 
