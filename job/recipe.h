@@ -29,6 +29,7 @@ typedef struct {
     struct {
         const char *name; /* FL_DESCRIBED_MODEL where there are layers, though the key is then null */
         json_t *layers, *options;
+        const char *file; /* the tools replace it with layers before they resolve the recipe */
         const char *weights;
         json_t *private, *frozen; /* sorted lists of patterns */
     } model;
@@ -102,6 +103,10 @@ fl_status fl_recipe_set(fl_recipe *recipe, const char *assignment, fl_error *err
 
 /* Sets one key, taking the reference to `value`. */
 fl_status fl_recipe_set_value(fl_recipe *recipe, const char *key, json_t *value, fl_error *error);
+
+/* The same for a borrowed value that comes from the file `origin`, which messages about the key then name. */
+fl_status fl_recipe_set_from(fl_recipe *recipe, const char *key, json_t *value, const char *origin,
+                             fl_error *error);
 
 /* Whether the key was set after the file was read. */
 bool fl_recipe_is_overridden(const fl_recipe *recipe, const char *key);

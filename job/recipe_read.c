@@ -56,7 +56,10 @@ static fl_status reject_unknown(const char *name, fl_error *error) {
 
 /* Some keys exclude each other. The later one wins, unless both are in the file. */
 static fl_status clear_rival(const source *from, const fl_key *key, fl_error *error) {
-    static const char *const pairs[][2] = {{"local.epochs", "local.steps"}, {"model.name", "model.layers"}};
+    static const char *const pairs[][2] = {{"local.epochs", "local.steps"},
+                                           {"model.name", "model.layers"},
+                                           {"model.name", "model.file"},
+                                           {"model.layers", "model.file"}};
     fl_recipe *recipe = from->recipe;
     for (size_t i = 0; i < 2 * FL_COUNT(pairs); i++) {
         const char *const *pair = pairs[i / 2], *rival = pair[1 - i % 2];
@@ -233,6 +236,14 @@ fl_status fl_recipe_set_value(fl_recipe *recipe, const char *key, json_t *value,
         return FL_REJECT(error, "the value of %s is not UTF-8 text", key);
     fl_status status = assign(&(source){.recipe = recipe}, key, value, error);
     json_decref(value);
+    return status;
+}
+
+fl_status fl_recipe_set_from(fl_recipe *recipe, const char *key, json_t *value, const char *origin,
+                             fl_error *error) {
+    fl_status status = assign_leaf(&(source){.recipe = recipe}, key, value, origin, error);
+    if (status != FL_OK)
+        fl_error_prefix(error, "%s", origin);
     return status;
 }
 

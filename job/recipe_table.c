@@ -145,6 +145,7 @@ const fl_key fl_keys[] = {
 
     KEY(model.name, TEXT, "null", "A [built-in model](models.md), or [`external`](tensors.md#external-models). Required, unless the layers are described"),
     KEY(model.layers, TREE, "null", "A [description](layers.md) of the network, in place of `model.name`", .check = check_layers),
+    KEY(model.file, TEXT, "null", "Or a [.dlmdl file](dlmdl.md), which becomes `model.layers` and defaults for other keys", .operational = true),
     KEY(model.options, MAPPING, "{}", "The built-in model's sizes and switches", .check = check_options),
     KEY(model.weights, TEXT, "null", "A safetensors file to [start from](tensors.md#starting-weights), or its folder", .operational = true),
     KEY(model.private, TREE, "[]", "[Patterns](tensors.md#patterns) for tensors that each trainer keeps to itself, such as `[\"fc2.*\"]`", .check = check_patterns),

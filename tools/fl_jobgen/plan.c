@@ -1,6 +1,7 @@
 #include "tools/fl_jobgen/plan.h"
 
 #include "datasets/text/lines.h"
+#include "tools/dlmdl/beneath.h"
 #include "tools/fl_jobgen/data_plan.h"
 #include "tools/fl_jobgen/privacy_plan.h"
 #include "trainer/learner/card.h"
@@ -12,10 +13,10 @@
 
 fl_status fl_job_read(fl_job *job, const char *source, fl_words assignments, fl_error *error) {
     *job = (fl_job){0};
-    FL_TRY(fl_recipe_open(&job->recipe, source, error));
+    FL_TRY((fl_is_dlmdl_path(source) ? fl_recipe_open_dlmdl : fl_recipe_open)(&job->recipe, source, error));
     for (size_t i = 0; i < assignments.count; i++)
         FL_TRY(fl_recipe_set(&job->recipe, assignments.items[i], error));
-    return FL_OK;
+    return fl_recipe_expand_file(&job->recipe, error);
 }
 
 enum { MAX_CLASS_FILE = 512 << 10 };

@@ -4,7 +4,8 @@
 
 #include "tools/fl_jobgen/start.h"
 
-/* Opens the recipe and applies the --set assignments. Free the job whatever the result. */
+/* Opens the recipe, applies the --set assignments, and puts a .dlmdl file's settings beneath both. Free the
+ * job whatever the result. */
 fl_status fl_job_read(fl_job *job, const char *source, fl_words assignments, fl_error *error);
 
 /* Resolves the recipe and completes the job. `start`, unless NULL, comes zeroed and receives the starting
