@@ -23,6 +23,7 @@ endfunction()
 
 flurry_fuzzer(card USES fl_card)
 flurry_fuzzer(csv USES fl_datasets)
+flurry_fuzzer(dlmdl USES fl_dlmdl)
 flurry_fuzzer(idx USES fl_datasets)
 flurry_fuzzer(image USES fl_image)
 flurry_fuzzer(labelled USES fl_datasets)

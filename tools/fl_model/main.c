@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "compile.h"
 
 #include "base/log.h"
 
@@ -39,6 +40,7 @@ int main(int argc, char **argv) {
         {"info", &fl_info_command, info},
         {"eval", &fl_eval_command, eval},
         {"predict", &fl_predict_command, predict},
+        {"compile", &fl_compile_command, fl_compile_main},
     };
     fl_error error;
     fl_log_name("fl_model");
