@@ -43,5 +43,6 @@ add_custom_target(double_self_test ALL
 foreach(name steps mishaps)
   flurry_test(test_cuda_${name} SOURCES test_cuda_${name}.c training.c USES fl_cuda_on_host)
 endforeach()
+flurry_test(test_cuda_graphs SOURCES test_cuda_graphs.c training.c USES fl_nn_self_test fl_cuda_on_host)
 
 include(Plants.cmake)
