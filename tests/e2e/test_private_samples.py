@@ -1,5 +1,6 @@
 """privacy.dp at the sample level: DP-SGD in a job, and each trainer's ledger."""
 
+import json
 import re
 import shutil
 
@@ -48,6 +49,43 @@ def test_it_learns_and_scores_when_that_is_allowed(tmp_path, digits):
     last = read_metrics(tmp_path / "job")[-1]
     assert last["test"]["accuracy"] > 0.4 and last["train"] == {}
     assert 2.8 < last["epsilon"] < 3.4  # dp-accounting: 2.8 by its tight accountant, and 3.3 by Rényi's
+
+
+def described(tmp_path, layers):
+    return write(tmp_path / "described.yaml", json.dumps({"model": {"layers": layers}, "data": {"path": "x"}}))
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [{"conv": {"outputs": 8, "kernel": 5, "stride": 3}}, {"group_norm": 2}, "relu", "linear"],
+        [{"lstm": 16}, "flatten", {"dropout": 0.1}, "linear"],
+    ],
+    ids=["group norm", "lstm"],
+)
+def test_described_networks_learn(tmp_path, digits, layers):
+    settings = {"privacy.dp": {"level": "sample", "noise": 0.1, "test_metrics": True}, "local.lr": 0.02}
+    settings |= {"federation.trainers": 1, "rounds": 2, "local.epochs": 4, "local.batch_size": 20, "local.optimizer": "adam"}
+    simulate(tmp_path / "job", digits, settings, recipe=described(tmp_path, layers))
+    assert read_metrics(tmp_path / "job")[-1]["test"]["accuracy"] > 0.3  # of ten classes; 0.6 to 1 is usual
+
+
+def test_a_table_needs_scaling_that_is_public(tmp_path):
+    draw = np.random.default_rng(1)
+    rows = [f"{x:.3f},town{town},{int(x + town % 2 > 0.5)}" for x, town in zip(draw.normal(size=600), draw.integers(6, size=600), strict=True)]
+    table = write(tmp_path / "rows.csv", "\n".join(["x,town,y", *rows]))
+    recipe = described(tmp_path, [{"embedding": 4}, {"type": "concat", "inputs": ["input", "embedding1"]}, "linear"])
+    settings = NOISE | {"privacy.dp.test_metrics": True, "federation.trainers": 2, "rounds": 8, "local.lr": 0.5}
+    settings |= {"data.label": "y", "data.test": 0.2, "data.columns": {"town": {"hash": 50}}}
+    assert "pooled scaling" in simulate(tmp_path / "job", table, settings, recipe=recipe, status=2).stderr
+    simulate(tmp_path / "job", table, settings | {"data.scaling": "none"}, recipe=recipe)
+    assert read_metrics(tmp_path / "job")[-1]["test"]["accuracy"] > 0.7
+
+
+def test_a_trainer_that_asks_for_a_gpu_takes_the_cpu_and_says_so(make_job):
+    job = make_job(NOISE | {"local.device": "cuda", "rounds": 1}, shards=(40,)).start().wait()
+    assert "using the CPU: privacy.dp.level sample does not run on a GPU" in job.log("trainer0")
+    assert len(job.metrics()) == 1
 
 
 def test_steps_on_empty_batches_have_their_noise(tmp_path, digits):
@@ -194,6 +232,7 @@ def test_own_code_cannot_join(make_job):
     ("recipe", "settings", "words"),
     [
         ("gru4rec", {"data.vocabulary": 500, "model.options.negatives": 20}, ["sampled softmax"]),
+        ("lenet", {"model": {"layers": [{"linear": 5}, "batch_norm", "linear"]}}, ["batch norm", "group norm"]),
         ("faster_rcnn_tiny", {"data.classes": ["cat"]}, ["detector"]),
         ("lenet", {"model": {"name": "external", "weights": "w.safetensors"}}, ["external", "level trainer"]),
     ],
