@@ -5,11 +5,14 @@
  * layout; for each batch its logits, for sessions the totals of an evaluation, and the totals of its step;
  * then the weights and the state.
  *
+ * With `max_norm` the steps are those of DP-SGD, on `parts` batches each, and a step's noise follows its
+ * last.
+ *
  * `nn_driver schedule JSON` writes the factor of each round, a line each. */
 #include "base/json.h"
 #include "base/log.h"
 #include "nn/graph.h"
-#include "nn/network.h"
+#include "nn/private.h"
 #include "nn/schedule.h"
 
 #include <stdio.h>
@@ -53,6 +56,7 @@ static fl_status add_layer(fl_graph *graph, const json_t *given, fl_error *error
         [FL_LAYER_LINEAR] = "linear",
         [FL_LAYER_MAX_POOL] = "max_pool",
         [FL_LAYER_RELU] = "relu",
+        [FL_LAYER_DROPOUT] = "dropout",
         [FL_LAYER_BATCH_NORM] = "batch_norm",
         [FL_LAYER_GROUP_NORM] = "group_norm",
         [FL_LAYER_ADD] = "add",
@@ -83,6 +87,7 @@ static fl_status add_layer(fl_graph *graph, const json_t *given, fl_error *error
                       .unbiased = flag(given, "unbiased"),
                       .groups = integer(given, "groups"),
                       .borrows = (size_t)integer(given, "borrows"),
+                      .fraction = number(given, "fraction"),
                       .slope = number(given, "slope"),
                       .shared = flag(given, "shared"),
                       .lrn = {integer(given, "size"), number(given, "alpha"), number(given, "beta"),
@@ -198,6 +203,17 @@ static fl_status send_totals(fl_network *network, fl_error *error) {
     return FL_OK;
 }
 
+static fl_status learn(const json_t *job, const fl_graph *graph, fl_network *network, const fl_batch *batch,
+                       size_t index, float *room, fl_error *error) {
+    if (number(job, "max_norm") == 0)
+        return fl_network_train(network, batch, number(job, "rate"), error);
+    FL_TRY(fl_private_accumulate(network, batch, number(job, "max_norm"), error));
+    if ((int64_t)(index + 1) % integer(job, "parts") != 0)
+        return FL_OK;
+    FL_TRY(receive(room, graph->layout.size, error));
+    return fl_private_step(network, room, number(job, "expected"), number(job, "rate"), error);
+}
+
 /* `room` can hold the weights, the state, or a batch. */
 static fl_status exchange(const json_t *job, const fl_graph *graph, fl_network *network, float *room,
                           float *logits, fl_error *error) {
@@ -220,7 +236,7 @@ static fl_status exchange(const json_t *job, const fl_graph *graph, fl_network *
             FL_TRY(fl_network_evaluate(network, &batch, error));
             FL_TRY(send_totals(network, error));
         }
-        FL_TRY(fl_network_train(network, &batch, number(job, "rate"), error));
+        FL_TRY(learn(job, graph, network, &batch, i, room, error));
         FL_TRY(send_totals(network, error));
     }
     FL_TRY(fl_network_get_weights(network, room, error));
@@ -254,7 +270,8 @@ static fl_status train(const json_t *job, const fl_graph *graph, fl_error *error
                                           .optimizer = &optimizer,
                                           .max_clicks = integer(job, "max_clicks")};
     fl_network *network;
-    FL_TRY(fl_network_new(graph, &settings, &network, error));
+    FL_TRY((number(job, "max_norm") > 0 ? fl_private_network_new : fl_network_new)(graph, &settings, &network,
+                                                                                   error));
     const int64_t scores = settings.max_batch * fl_shape_size(fl_graph_output(graph)->shape);
     const int64_t batch =
         settings.max_batch * (fl_shape_size(graph->nodes[0].shape) + graph->id_columns + 1) + scores +

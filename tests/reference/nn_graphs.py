@@ -94,6 +94,10 @@ def make_module(layer, shape, items):
         return nn.Linear(math.prod(shape), layer["outputs"], biased)
     if kind == "embedding":
         return nn.Embedding(layer.get("items", items), layer["outputs"])
+    if kind == "group_norm":
+        module = nn.GroupNorm(layer["groups"], shape[0])
+        nn.init.uniform_(module.weight, 0.5, 1.5)
+        return module
     if kind == "prelu":
         module = nn.PReLU(1 if layer.get("shared") else shape[0])
         nn.init.uniform_(module.weight, -0.3, 0.6)

@@ -228,8 +228,7 @@ def draw_layer(draw, twin, source):
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_a_random_graph_with_branches(seed):
+def random_twin(seed):
     draw = random.Random(seed)
     torch.manual_seed(seed)
     twin = Twin((draw.randint(1, 4), draw.randint(3, 9), draw.randint(3, 9)))
@@ -243,4 +242,9 @@ def test_a_random_graph_with_branches(seed):
     ]
     twin.add(linear(5) if len(flat) == 1 else layer("concat", axis=0, inputs=flat))
     twin.add(linear(4))
-    compare(twin, [5, 2], places())
+    return twin
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_graph_with_branches(seed):
+    compare(random_twin(seed), [5, 2], places())

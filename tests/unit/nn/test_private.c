@@ -126,7 +126,8 @@ TEST(the_two_ways_to_train_do_not_mix) {
     fl_network *plain = trial_network(&subject, "portable", 1, &keep_gradient);
     assert_rejected(fl_network_train(clipping, &batch, 0.1, &test_error), "only on clipped gradients");
     assert_rejected(fl_private_accumulate(plain, &batch, 1, &test_error), "not made to train on clipped");
-    assert_rejected(fl_private_step(plain, subject.weights, 1, 0.1, &test_error), "not made to train on clipped");
+    assert_rejected(fl_private_step(plain, subject.weights, 1, 0.1, &test_error),
+                    "not made to train on clipped");
     assert_rejected(fl_private_accumulate(clipping, &batch, NAN, &test_error), "the clip must be above 0");
     assert_rejected(fl_private_step(clipping, subject.weights, 0, 0.1, &test_error), "must be above 0");
     fl_network_free(clipping);
