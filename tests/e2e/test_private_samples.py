@@ -17,6 +17,7 @@ from watching import address_of, read_events, read_report, scrape, trainers
 
 BUDGET = {"privacy.dp": {"level": "sample", "epsilon": 3}, "local.batch_size": 20}
 NOISE = {"privacy.dp": {"level": "sample", "noise": 1.1}, "local.batch_size": 20}
+NOT_ON_GPU = "privacy.dp.level sample does not run on a GPU"
 
 
 def simulate(folder, data, settings, *flags, recipe="mnist_softmax", **options):
@@ -44,7 +45,12 @@ def test_each_trainer_spends_its_own_budget_and_sends_no_figures(make_job):
 
 
 def test_it_learns_and_scores_when_that_is_allowed(tmp_path, digits):
-    settings = NOISE | {"privacy.dp.test_metrics": True, "federation.trainers": 1, "rounds": 5, "local.lr": 0.5}
+    settings = NOISE | {
+        "privacy.dp.test_metrics": True,
+        "federation.trainers": 1,
+        "rounds": 5,
+        "local.lr": 0.5,
+    }
     simulate(tmp_path / "job", digits, settings)
     last = read_metrics(tmp_path / "job")[-1]
     assert last["test"]["accuracy"] > 0.4 and last["train"] == {}
@@ -52,7 +58,9 @@ def test_it_learns_and_scores_when_that_is_allowed(tmp_path, digits):
 
 
 def described(tmp_path, layers):
-    return write(tmp_path / "described.yaml", json.dumps({"model": {"layers": layers}, "data": {"path": "x"}}))
+    return write(
+        tmp_path / "described.yaml", json.dumps({"model": {"layers": layers}, "data": {"path": "x"}})
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,27 +73,55 @@ def described(tmp_path, layers):
 )
 def test_described_networks_learn(tmp_path, digits, layers):
     settings = {"privacy.dp": {"level": "sample", "noise": 0.1, "test_metrics": True}, "local.lr": 0.02}
-    settings |= {"federation.trainers": 1, "rounds": 2, "local.epochs": 4, "local.batch_size": 20, "local.optimizer": "adam"}
+    settings |= {
+        "federation.trainers": 1,
+        "rounds": 2,
+        "local.epochs": 4,
+        "local.batch_size": 20,
+        "local.optimizer": "adam",
+    }
     simulate(tmp_path / "job", digits, settings, recipe=described(tmp_path, layers))
     assert read_metrics(tmp_path / "job")[-1]["test"]["accuracy"] > 0.3  # of ten classes; 0.6 to 1 is usual
 
 
 def test_a_table_needs_scaling_that_is_public(tmp_path):
     draw = np.random.default_rng(1)
-    rows = [f"{x:.3f},town{town},{int(x + town % 2 > 0.5)}" for x, town in zip(draw.normal(size=600), draw.integers(6, size=600), strict=True)]
+    rows = [
+        f"{x:.3f},town{town},{int(x + town % 2 > 0.5)}"
+        for x, town in zip(draw.normal(size=600), draw.integers(6, size=600), strict=True)
+    ]
     table = write(tmp_path / "rows.csv", "\n".join(["x,town,y", *rows]))
-    recipe = described(tmp_path, [{"embedding": 4}, {"type": "concat", "inputs": ["input", "embedding1"]}, "linear"])
-    settings = NOISE | {"privacy.dp.test_metrics": True, "federation.trainers": 2, "rounds": 8, "local.lr": 0.5}
+    recipe = described(
+        tmp_path, [{"embedding": 4}, {"type": "concat", "inputs": ["input", "embedding1"]}, "linear"]
+    )
+    settings = NOISE | {
+        "privacy.dp.test_metrics": True,
+        "federation.trainers": 2,
+        "rounds": 8,
+        "local.lr": 0.5,
+    }
     settings |= {"data.label": "y", "data.test": 0.2, "data.columns": {"town": {"hash": 50}}}
     assert "pooled scaling" in simulate(tmp_path / "job", table, settings, recipe=recipe, status=2).stderr
     simulate(tmp_path / "job", table, settings | {"data.scaling": "none"}, recipe=recipe)
     assert read_metrics(tmp_path / "job")[-1]["test"]["accuracy"] > 0.7
 
 
-def test_a_trainer_that_asks_for_a_gpu_takes_the_cpu_and_says_so(make_job):
-    job = make_job(NOISE | {"local.device": "cuda", "rounds": 1}, shards=(40,)).start().wait()
-    assert "using the CPU: privacy.dp.level sample does not run on a GPU" in job.log("trainer0")
-    assert len(job.metrics()) == 1
+def test_a_gpu_is_refused_before_anything_is_spent_and_auto_takes_the_cpu(make_job):
+    job = make_job(NOISE | {"local.device": "cuda", "rounds": 1}, shards=(40,))
+    refused("fl_trainer", 0, words=["device cuda ", NOT_ON_GPU, "cpu or auto"], cwd=job.folder)
+    refused("fl_trainer", 0, "--device", "cuda:1", words=["device cuda:1 ", NOT_ON_GPU], cwd=job.folder)
+    assert not ledger_path(job.dir, "trainer0").exists()
+    job.start("scheduler", "server0").start("trainer0", flags=["--device", "auto"]).wait()
+    assert f"using the CPU: {NOT_ON_GPU}" in job.log("trainer0") and len(job.metrics()) == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--processes"]])
+def test_a_simulation_refuses_a_gpu_too(tmp_path, digits, flags):
+    assert (
+        NOT_ON_GPU in simulate(tmp_path / "job", digits, NOISE, "--device", "cuda", *flags, status=2).stderr
+    )
+    simulate(tmp_path / "job", digits, NOISE | {"rounds": 1}, *flags)
+    assert steps_charged(tmp_path / "job", "trainer0") == 5
 
 
 def test_steps_on_empty_batches_have_their_noise(tmp_path, digits):
@@ -97,7 +133,9 @@ def test_steps_on_empty_batches_have_their_noise(tmp_path, digits):
     before, after = (load_file(tmp_path / name / "model.safetensors") for name in ("start", "job"))
     change = (after["fc1.weight"] - before["fc1.weight"]).reshape(10, 28, 28)
     blank = np.concatenate([change[:, :, :7], change[:, :, 21:]])
-    assert blank.std() == pytest.approx(0.1 * 2 * 0.25 * 20, rel=0.091)  # without them it would be a fifth less
+    assert blank.std() == pytest.approx(
+        0.1 * 2 * 0.25 * 20, rel=0.091
+    )  # without them it would be a fifth less
 
 
 def test_a_long_session_is_one_sample(tmp_path):
@@ -232,17 +270,25 @@ def test_own_code_cannot_join(make_job):
     ("recipe", "settings", "words"),
     [
         ("gru4rec", {"data.vocabulary": 500, "model.options.negatives": 20}, ["sampled softmax"]),
-        ("lenet", {"model": {"layers": [{"linear": 5}, "batch_norm", "linear"]}}, ["batch norm", "group norm"]),
+        (
+            "lenet",
+            {"model": {"layers": [{"linear": 5}, "batch_norm", "linear"]}},
+            ["batch norm", "group norm"],
+        ),
         ("faster_rcnn_tiny", {"data.classes": ["cat"]}, ["detector"]),
         ("lenet", {"model": {"name": "external", "weights": "w.safetensors"}}, ["external", "level trainer"]),
     ],
 )
 def test_what_would_void_the_guarantee_is_refused(tmp_path, recipe, settings, words):
     save_file({"w": np.zeros(3, np.float32)}, tmp_path / "w.safetensors")
-    refused("fl_jobgen", recipe, *assignments(NOISE | settings), words=["privacy.dp.level", *words], cwd=tmp_path)
+    refused(
+        "fl_jobgen", recipe, *assignments(NOISE | settings), words=["privacy.dp.level", *words], cwd=tmp_path
+    )
 
 
 def test_noise_from_the_command_line_replaces_the_files_epsilon(tmp_path):
-    recipe = write(tmp_path / "job.yaml", "model: lenet\ndata: {path: x}\nprivacy: {dp: {level: sample, epsilon: 3}}")
+    recipe = write(
+        tmp_path / "job.yaml", "model: lenet\ndata: {path: x}\nprivacy: {dp: {level: sample, epsilon: 3}}"
+    )
     dp = run_json("fl_jobgen", recipe, "--print", "--set", "privacy.dp.noise=2")["privacy"]["dp"]
     assert (dp["epsilon"], dp["noise"], dp["delta"], dp["clip"]) == (None, 2, 1e-5, 1)

@@ -18,6 +18,8 @@
 /* The most samples that DP-SGD gives a network at once. */
 enum { PRIVATE_PART = 2 * FL_EXAM_BATCH };
 
+#define NOT_ON_GPU "privacy.dp.level sample does not run on a GPU"
+
 /* What one worker trains and scores with. */
 typedef struct {
     fl_network *network;
@@ -250,6 +252,22 @@ static fl_status measure_own_shard(native *self, uint32_t trainer, fl_error *err
     return FL_OK;
 }
 
+/* `given` is --device, or NULL. Only the CPU back end clips examples. */
+static fl_status want_device(native *self, const char *given, const char **device, fl_error *error) {
+    *device = given ? given : self->recipe->local.device;
+    if (!fl_device_is_valid(*device))
+        return FL_REJECT(error, "--device must be auto, cpu, cuda or cuda:N, not '%s'", *device);
+    if (!clips_examples(self->recipe) || strcmp(*device, "cpu") == 0)
+        return FL_OK;
+    if (strcmp(*device, "auto") != 0)
+        return FL_REJECT(
+            error, "device %s cannot be used: " NOT_ON_GPU "; set --device or local.device to cpu or auto",
+            *device);
+    self->declines_gpu = true;
+    *device = "cpu";
+    return FL_OK;
+}
+
 static fl_status prepare(native *self, const fl_native_settings *settings, fl_error *error) {
     fl_shards_request request = {.recipe = self->recipe,
                                  .everyone = settings->everyone,
@@ -258,17 +276,14 @@ static fl_status prepare(native *self, const fl_native_settings *settings, fl_er
                                  .test = settings->test,
                                  .columns = settings->columns,
                                  .layout = settings->layout};
-    if (settings->device && !fl_device_is_valid(settings->device))
-        return FL_REJECT(error, "--device must be auto, cpu, cuda or cuda:N, not '%s'", settings->device);
+    const char *device;
+    FL_TRY(want_device(self, settings->device, &device, error));
     FL_TRY(fl_card_build(settings->job->card, &self->graph, &self->shape, error));
     request.shape = self->shape;
     FL_TRY(match_job(self->graph, &settings->job->layout, error));
     bool idle = !trains(self->recipe) && !fl_recipe_evaluates(self->recipe);
-    const char *device = settings->device ? settings->device : self->recipe->local.device;
-    self->declines_gpu = clips_examples(self->recipe) && strcmp(device, "cpu") != 0;
     if (!idle)
-        FL_TRY(fl_devices_new(self->declines_gpu ? "cpu" : device, settings->trainer, self->engine_count,
-                              &self->devices, error));
+        FL_TRY(fl_devices_new(device, settings->trainer, self->engine_count, &self->devices, error));
     FL_TRY(fl_shards_load(&request, &self->shards, error));
     if (!settings->everyone && self->shape.table && self->shape.table->pooled > 0)
         FL_TRY(measure_own_shard(self, settings->trainer, error));
@@ -322,7 +337,7 @@ const fl_shards *fl_native_learner_shards(const fl_learner *learner) {
 void fl_native_learner_announce(const fl_learner *learner) {
     const native *self = (const native *)learner;
     if (self->declines_gpu)
-        fl_log("using the CPU: privacy.dp.level sample does not run on a GPU");
+        fl_log("using the CPU: " NOT_ON_GPU);
     fl_devices_announce(self->devices);
     fl_shards_announce(self->shards);
 }
