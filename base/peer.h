@@ -28,11 +28,12 @@ fl_peer_name fl_peer_format(fl_peer peer);
 bool fl_peer_parse(const char *name, fl_peer *peer);
 bool fl_peer_equal(fl_peer a, fl_peer b);
 
-/* The public CURVE keys that a role trusts. */
+/* The public keys that a role trusts: for CURVE, and for signatures. */
 typedef struct {
     fl_peer peer;
     uint8_t key[FL_KEY_BYTES];
     bool revoked;
+    uint8_t signing[FL_KEY_BYTES];
 } fl_roster_entry;
 
 typedef struct {

@@ -25,3 +25,8 @@ fl_range fl_slice_chunk(const fl_slicing *slicing, uint32_t server, uint32_t chu
     int64_t offset = chunk * slicing->chunk_values;
     return (fl_range){slice.begin + offset, FL_MIN(slicing->chunk_values, slice.size - offset)};
 }
+
+fl_slicing fl_masked_slicing(fl_slicing plain) {
+    plain.chunk_values /= 2;
+    return plain;
+}

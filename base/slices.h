@@ -14,7 +14,7 @@ enum { FL_WINDOW_CHUNKS = 3 };
 typedef struct {
     int64_t values;
     uint32_t servers;
-    int64_t chunk_values; /* a multiple of FL_BLOCK_VALUES */
+    int64_t chunk_values; /* a multiple of FL_BLOCK_VALUES, but in a masked slicing */
 } fl_slicing;
 
 typedef struct {
@@ -28,5 +28,8 @@ size_t fl_range_before(fl_range range, int64_t place);
 fl_range fl_slice(const fl_slicing *slicing, uint32_t server);
 uint32_t fl_slice_chunks(const fl_slicing *slicing, uint32_t server);
 fl_range fl_slice_chunk(const fl_slicing *slicing, uint32_t server, uint32_t chunk);
+
+/* For a masked update, whose values are twice as wide: the same slices, in frames of the same size. */
+fl_slicing fl_masked_slicing(fl_slicing plain);
 
 #endif

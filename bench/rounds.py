@@ -43,7 +43,7 @@ def watch(process: "subprocess.Popen[str]", launched: float, rounds: int) -> Tim
     return Timing(ends[0] - launched, (ends[-1] - ends[WARM_UP - 1]) / (rounds - WARM_UP))
 
 
-def time_flurry(shards: str, trainers: int, rounds: int, local_sockets: bool) -> Timing:
+def time_flurry(shards: str, trainers: int, rounds: int, local_sockets: bool, masked: bool = False) -> Timing:
     settings = {
         "data.path": shards,
         "rounds": rounds,
@@ -51,6 +51,7 @@ def time_flurry(shards: str, trainers: int, rounds: int, local_sockets: bool) ->
         "local.steps": 0,
         "evaluate.every": 0,
         "network.local_sockets": local_sockets,
+        "privacy.secure_aggregation": masked,
     }
     with tempfile.TemporaryDirectory() as folder:
         command = simulation("mnist_cnn", Path(folder) / "job", settings)

@@ -32,6 +32,10 @@ size_t fl_fixed_find_unfit(const float *delta, size_t count) {
     return index;
 }
 
+const char *fl_fixed_name_unfit(float value) {
+    return isnan(value) ? "NaN" : isinf(value) ? "infinity" : "a huge value (2^22 or more)";
+}
+
 /* Only AVX-512 converts between vectors of doubles and of 64-bit integers. These two give the same results as
  * the casts, from additions that push each half of the integer into the low bits of a double. */
 typedef union {

@@ -12,6 +12,9 @@
 /* The index of the first value that is NaN, infinite or past the limit; `count` if there is none. */
 size_t fl_fixed_find_unfit(const float *delta, size_t count);
 
+/* What is wrong with such a value, in words. */
+const char *fl_fixed_name_unfit(float value);
+
 /* Adds round(delta * weight / total * 2^40) to `sum`. Every delta is fit, and weight <= total. */
 void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weight, uint64_t total);
 

@@ -72,6 +72,16 @@ bool fl_recipe_is_external(const fl_recipe *recipe) {
     return strcmp(recipe->model.name, "external") == 0;
 }
 
+uint64_t fl_recipe_weight(const fl_recipe *recipe, uint64_t samples) {
+    uint64_t most =
+        fl_recipe_protects(recipe, FL_LEVEL_TRAINER) ? 1 : (uint64_t)recipe->federation.max_weight;
+    return most > 0 ? FL_MIN(samples, most) : samples;
+}
+
+size_t fl_recipe_update_width(const fl_recipe *recipe) {
+    return recipe->privacy.secure_aggregation ? sizeof(uint64_t) : sizeof(float);
+}
+
 bool fl_recipe_revokes(const fl_recipe *recipe, uint32_t trainer) {
     for (size_t i = 0; i < json_array_size(recipe->federation.revoked); i++)
         if (json_integer_value(json_array_get(recipe->federation.revoked, i)) == trainer)

@@ -153,6 +153,14 @@ bool fl_recipe_protects(const fl_recipe *recipe, fl_privacy_level level);
 /* Whether trainers score the model, which under privacy.dp they do only if that is allowed. */
 bool fl_recipe_evaluates(const fl_recipe *recipe);
 
+enum { FL_MAX_MASKED_COHORT = 256 };
+
+/* The weight in the mean of a trainer with so many samples. */
+uint64_t fl_recipe_weight(const fl_recipe *recipe, uint64_t samples);
+
+/* The bytes that one value of an update takes on its way to a server. */
+size_t fl_recipe_update_width(const fl_recipe *recipe);
+
 bool fl_recipe_revokes(const fl_recipe *recipe, uint32_t trainer);
 
 /* Replaces {id} in a data path. */

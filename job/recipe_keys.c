@@ -108,10 +108,7 @@ static fl_status convert(const fl_key *key, json_t *given, json_t **value, fl_er
         if (!json_is_object(given) && !(key->or_list && json_is_array(given)))
             return reject_as(key->or_list ? "a mapping or a list" : "a mapping", given, error);
         break;
-    case FL_KEY_RESERVED:
-        if (!fl_key_is_default(key, given))
-            return FL_REJECT(error, "can only be %s in Flurry %s", key->initial, FL_VERSION);
-        break;
+    case FL_KEY_RESERVED: /* refused later, when a better reason may be known */
     case FL_KEY_TREE:
         break;
     }

@@ -51,6 +51,10 @@ bool fl_choices_hold(const char *choices, const char *word);
 /* recipe_privacy.c's part in fl_recipe_resolve. */
 fl_status fl_recipe_resolve_privacy(fl_recipe *recipe, fl_error *error);
 
+/* recipe_masking.c's parts: what cannot combine with secure aggregation, and the size of its cohorts. */
+fl_status fl_recipe_check_pairings(const fl_recipe *recipe, fl_error *error);
+fl_status fl_recipe_check_masked_cohort(const fl_recipe *recipe, fl_error *error);
+
 /* Appends the Markdown table of all keys. */
 void fl_keys_document(fl_text *text);
 

@@ -34,6 +34,15 @@ static fl_status check_effect(fl_recipe *recipe, const fl_key *key, fl_error *er
                  key->selector, choice, key->for_choices);
 }
 
+static fl_status check_reserved(const fl_recipe *recipe, fl_error *error) {
+    for (const fl_key *key = fl_keys; key < fl_keys + fl_key_count; key++)
+        if (key->type == FL_KEY_RESERVED &&
+            !fl_key_is_default(key, json_object_get(recipe->values, key->name)))
+            return BLAME(recipe, key->name, error, "%s can only be %s in Flurry %s", key->name, key->initial,
+                         FL_VERSION);
+    return FL_OK;
+}
+
 static fl_status resolve_name(fl_recipe *recipe, fl_error *error) {
     if (recipe->name)
         return FL_OK;
@@ -157,10 +166,13 @@ static fl_status resolve_federation(fl_recipe *recipe, fl_error *error) {
     bool chosen_now = chosen && fl_recipe_is_overridden(recipe, "federation.min_per_round") &&
                       json_object_get(recipe->origins, "federation.strict_minimum") &&
                       !fl_recipe_is_overridden(recipe, "federation.strict_minimum");
-    if (is_null(recipe, "federation.strict_minimum") || chosen_now)
-        FL_TRY(derive(recipe, "federation.strict_minimum", json_boolean(chosen), error));
+    bool masked = recipe->privacy.secure_aggregation; /* each site holds to the minimum in its own folder */
+    if (is_null(recipe, "federation.strict_minimum") || chosen_now || masked)
+        FL_TRY(derive(recipe, "federation.strict_minimum", json_boolean(chosen || masked), error));
     FL_TRY(derive_if_null(recipe, "federation.per_round", recipe->federation.trainers, error));
-    FL_TRY(derive_if_null(recipe, "federation.min_per_round", recipe->federation.per_round / 2 + 1, error));
+    int64_t cohort = recipe->federation.per_round;
+    int64_t too_few = masked ? 2 * cohort / 3 : cohort / 2;
+    FL_TRY(derive_if_null(recipe, "federation.min_per_round", too_few + 1, error));
     if (recipe->federation.per_round > recipe->federation.trainers)
         return BLAME(recipe, "federation.per_round", error,
                      "federation.per_round is %" PRId64 ", but there are only %" PRId64 " trainers",
@@ -229,12 +241,15 @@ fl_status fl_recipe_resolve(fl_recipe *recipe, bool simulated, fl_error *error) 
             FL_TRY(check_effect(recipe, key, error));
     }
     FL_TRY(fl_format_check("the recipe", recipe->version, 1, error));
+    FL_TRY(fl_recipe_check_pairings(recipe, error));
+    FL_TRY(check_reserved(recipe, error));
     FL_TRY(resolve_model(recipe, error));
     FL_TRY(resolve_name(recipe, error));
     FL_TRY(resolve_data(recipe, simulated, error));
     FL_TRY(resolve_federation(recipe, error));
     FL_TRY(resolve_local(recipe, error));
     FL_TRY(fl_recipe_resolve_privacy(recipe, error));
+    FL_TRY(fl_recipe_check_masked_cohort(recipe, error));
     FL_TRY(resolve_network(recipe, error));
     return resolve_job_dir(recipe, error);
 }

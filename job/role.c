@@ -21,6 +21,7 @@ static fl_status read_roster(fl_role *role, json_t *roster, const char *name, fl
         if (!fl_peer_parse(peer, &entry->peer) || !fl_key_halves_from_json(&key, value))
             return FL_REJECT(error, "%s: the roster's entry for %s is malformed", name, peer);
         memcpy(entry->key, key.curve, FL_KEY_BYTES);
+        memcpy(entry->signing, key.signing, FL_KEY_BYTES);
     }
     return FL_OK;
 }

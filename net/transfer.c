@@ -36,9 +36,11 @@ static void send(const fl_transfer *transfer, fl_machine *machine, uint32_t serv
     const fl_transfer_plan *plan = &transfer->plan;
     Fl__Chunk chunk = {.credit = plan->credit, .generation = plan->generation, .index = index};
     bool loaded = body == FL__MESSAGE__BODY_PUSH;
+    fl_range floats = loaded ? fl_slice_chunk(&plan->slicing, server, index) : (fl_range){0};
+    if (plan->masked)
+        floats = (fl_range){2 * floats.begin, 2 * floats.size};
     fl_send_chunk(machine, FL_PEER(FL_SERVER, server), body, plan->round, &chunk,
-                  loaded ? plan->values : NULL,
-                  loaded ? fl_slice_chunk(&plan->slicing, server, index) : (fl_range){0});
+                  loaded ? plan->values : NULL, floats);
 }
 
 /* Sends the window's chunks from place `first` on, after filling it. */

@@ -17,6 +17,7 @@ typedef struct {
     int64_t round;    /* of the model */
     fl_bytes *values; /* retained; written by a download */
     double peer_timeout;
+    bool masked; /* an upload of 64-bit words, cut by fl_masked_slicing */
 } fl_transfer_plan;
 
 /* Sends the first chunks. If out of memory, it ends the machine and returns NULL. */

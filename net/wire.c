@@ -47,12 +47,22 @@ static bool check_terms(Fl__Terms *terms) {
 
 static bool check_trainer_order(Fl__TrainerOrder *order) {
     fl_make_printable(order->dropped);
+    if (order->masking && (unsigned)order->masking->step > FL__STEP__STEP_RELEASE)
+        return false;
     return check_terms(order->terms) && (unsigned)order->task <= FL__TASK__TASK_FINISH &&
            order->n_server_ports <= FL_MAX_SERVERS &&
            (order->model_round | order->turns | order->state_round | order->oldest_round) <= INT32_MAX;
 }
 
+static bool check_masking_report(Fl__MaskingReport *report) {
+    fl_make_printable(report->reason);
+    return (unsigned)report->step <= FL__STEP__STEP_RELEASE &&
+           (unsigned)report->objection <= FL__OBJECTION__OBJECTION_UNFIT;
+}
+
 static bool check_trainer_report(Fl__TrainerReport *report) {
+    if (report->masking && !check_masking_report(report->masking))
+        return false;
     fl_make_printable(report->device);
     fl_make_printable(report->warning);
     fl_make_printable(report->failure);

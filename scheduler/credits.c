@@ -7,8 +7,9 @@
 static size_t cost(const fl_scheduler *scheduler, bool upload) {
     const fl_slicing *slicing = &scheduler->slicing;
     int64_t slice = slicing->values / slicing->servers + FL_BLOCK_VALUES;
-    return (size_t)(upload ? slice : FL_MIN(slice, (FL_WINDOW_CHUNKS + 1) * slicing->chunk_values)) *
-           sizeof(float);
+    if (upload)
+        return (size_t)slice * fl_recipe_update_width(scheduler->recipe);
+    return (size_t)FL_MIN(slice, (FL_WINDOW_CHUNKS + 1) * slicing->chunk_values) * sizeof(float);
 }
 
 void fl_credit_release(fl_scheduler *scheduler, fl_credit *credit) {
@@ -102,7 +103,7 @@ static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares
     fl_seat *seat = credit->seat;
     double most = fl_secrecy_holds(scheduler) ? scheduler->recipe->privacy.dp.clip
                                               : scheduler->recipe->federation.max_update_norm;
-    scheduler->bytes_up += (uint64_t)scheduler->slicing.values * sizeof(float);
+    scheduler->bytes_up += (uint64_t)scheduler->slicing.values * fl_recipe_update_width(scheduler->recipe);
     fl_ledger_change(scheduler, seat->trainer)->uploads++;
     if (most > 0 && fl_fixed_norm(squares) > most) {
         fl_seat_drop(scheduler, seat, FL_DROP_REFUSED, "update has norm %.6g, over %s (%g)",
@@ -111,6 +112,8 @@ static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares
         return;
     }
     credit->weight = fl_seat_weight(scheduler, seat);
+    if (scheduler->masking) /* the sum must be whole before it is stored */
+        credit->due = scheduler->servers_stale = true;
     credit->seat = NULL;
     seat->credit = NULL;
     scheduler->counted_weight += credit->weight;

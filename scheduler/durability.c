@@ -103,7 +103,11 @@ static void advance_restoring(fl_scheduler *scheduler) {
     bool failed = false;
     for (uint32_t server = 0; server < scheduler->slicing.servers; server++)
         failed |= scheduler->servers[server].restore_failed;
-    if (failed && scheduler->fallback + 1 == scheduler->history.checkpoint_count) {
+    if (failed && scheduler->masking) {
+        fl_abandon(scheduler, FL_FAILED,
+                   "%s. Restore that from a copy, since " FL_NO_REPLAY ". Nothing was changed",
+                   scheduler->restore_failure);
+    } else if (failed && scheduler->fallback + 1 == scheduler->history.checkpoint_count) {
         fl_abandon(scheduler, FL_FAILED, "no checkpoint can be restored, and nothing was changed. %s",
                    scheduler->restore_failure);
     } else if (failed) {

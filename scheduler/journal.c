@@ -210,6 +210,17 @@ fl_status fl_journal_devices(fl_journal *journal, fl_text *devices, fl_error *er
     return collect(journal, "SELECT devices FROM job", take_text, devices, error);
 }
 
+fl_status fl_journal_seal(fl_journal *journal, fl_text *seal, fl_error *error) {
+    FL_TRY(fl_database_execute(journal, "CREATE TABLE IF NOT EXISTS seal (id INTEGER PRIMARY KEY, seal TEXT)",
+                               error));
+    return collect(journal, "SELECT seal FROM seal", take_text, seal, error);
+}
+
+fl_status fl_journal_put_seal(fl_journal *journal, const char *seal, fl_error *error) {
+    return fl_database_ask(journal, (fl_query){.sql = "REPLACE INTO seal VALUES (1, ?)", .text = seal},
+                           error);
+}
+
 static void take_trainer(void *list, sqlite3_stmt *row) {
     fl_trainer_history one = {(uint32_t)sqlite3_column_int64(row, 0), (uint32_t)sqlite3_column_int64(row, 1),
                               (uint32_t)sqlite3_column_int64(row, 2), (uint32_t)sqlite3_column_int64(row, 3)};

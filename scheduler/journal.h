@@ -99,6 +99,10 @@ fl_status fl_journal_set_scales(fl_journal *journal, const fl_scale *scales, siz
 fl_status fl_journal_lines(fl_journal *journal, fl_text *lines, fl_error *error);
 fl_status fl_journal_devices(fl_journal *journal, fl_text *devices, fl_error *error);
 
+/* The seal of the last masked round to have one. Reading appends it to the text, and must come first. */
+fl_status fl_journal_seal(fl_journal *journal, fl_text *seal, fl_error *error);
+fl_status fl_journal_put_seal(fl_journal *journal, const char *seal, fl_error *error);
+
 /* What the committed rounds say of one trainer. */
 typedef struct {
     uint32_t trainer, samples;

@@ -150,9 +150,10 @@ void fl_ledger_keep_time(fl_scheduler *scheduler) {
     double passed = scheduler->machine.now - scheduler->stepped_at;
     const size_t *in = scheduler->seats_in;
     size_t active = in[FL_DOWNLOADING] + in[FL_WORKING] + in[FL_UPLOADING];
-    if (!fl_servers_present(scheduler) || (active == 0 && scheduler->phase != FL_APPLYING)) {
+    bool aggregating = scheduler->phase == FL_UNMASKING || scheduler->phase == FL_APPLYING;
+    if (!fl_servers_present(scheduler) || (active == 0 && !aggregating)) {
         spent[FL_ACTIVITY_WAITING] += passed;
-    } else if (scheduler->phase == FL_APPLYING) {
+    } else if (aggregating) {
         spent[FL_ACTIVITY_AGGREGATE] += passed;
     } else {
         size_t idle =

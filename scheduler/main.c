@@ -60,6 +60,7 @@ static fl_status run(process *self, const options *given, fl_error *error) {
                                       .journal = self->dir.journal,
                                       .store = &self->dir.store.store,
                                       .witness = &self->witness.store,
+                                      .roster = &role->roster,
                                       .results = &self->dir.results};
     FL_TRY(fl_scheduler_new(&settings, &self->machine, error));
     FL_TRY(fl_job_dir_begin(&self->dir, error));

@@ -51,6 +51,10 @@ void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer) {
             *(seat->credit->upload ? &order.upload_credit : &order.download_credit) = seat->credit->id;
     }
     fl_census_fill_order(scheduler, trainer, &order);
+    Fl__MaskingOrder masking;
+    fl_places places;
+    if (fl_masking_order(scheduler, trainer, &masking, &places))
+        order.masking = &masking;
     Fl__Message message = make_envelope(scheduler, &member->contact, FL__MESSAGE__BODY_TRAINER_ORDER);
     message.trainer_order = &order;
     fl_send(&scheduler->machine, FL_PEER(FL_TRAINER, trainer), &message);
@@ -82,6 +86,8 @@ void fl_order_server(fl_scheduler *scheduler, uint32_t server) {
     order.noise = scheduler->secrecy.budget.plan.turn.noise;
     order.checkpoint = scheduler->checkpoint;
     order.finished = scheduler->finished_before || (scheduler->phase == FL_CLOSING && !scheduler->failure[0]);
+    Fl__Checkpoint masked_sum;
+    fl_unmasking_order(scheduler, &order, &masked_sum);
     order.credits = listed;
     for (const fl_credit *credit = scheduler->credits; credit < scheduler->credits + FL_MAX_CREDITS;
          credit++) {

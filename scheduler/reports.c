@@ -143,6 +143,7 @@ void fl_take_trainer_report(fl_scheduler *scheduler, const fl_event *event) {
     uint32_t id = event->peer.id;
     fl_member *member = &scheduler->members[id];
     if (scheduler->settings.virtual_trainers) {
+        fl_masking_take_report(scheduler, id, report->masking);
         if (fl_seat_is_open(fl_seat_of(scheduler, member)) && !report->leaving)
             follow_seat(scheduler, fl_seat_of(scheduler, member), report);
         return;
@@ -178,6 +179,7 @@ void fl_take_trainer_report(fl_scheduler *scheduler, const fl_event *event) {
     }
     if (!member->contact.present)
         welcome(scheduler, member, id);
+    fl_masking_take_report(scheduler, id, report->masking);
     fl_census_hear(scheduler, id, report);
     if (fl_seat_is_open(fl_seat_of(scheduler, member)))
         follow_seat(scheduler, fl_seat_of(scheduler, member), report);
@@ -240,6 +242,7 @@ void fl_take_server_report(fl_scheduler *scheduler, const fl_event *event) {
     server->generation = report->generation;
     server->model_round = (int64_t)FL_MIN(report->model_round, INT32_MAX);
     server->checkpointed = report->checkpointed;
+    server->stored_sum = report->stored_sum;
     server->restore_failed = report->generation == scheduler->generation && report->restore_failure[0];
     if (server->restore_failed)
         fl_format(scheduler->restore_failure, sizeof scheduler->restore_failure, "server %u: %s", id,

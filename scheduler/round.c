@@ -10,6 +10,9 @@ enum { MAX_REDRAWS = 3 };
 
 size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible) {
     size_t least = (size_t)scheduler->recipe->federation.min_per_round;
+    if (scheduler->masking)
+        return fl_masking_threshold(scheduler->recipe,
+                                    FL_MIN(eligible, (size_t)scheduler->recipe->federation.per_round));
     bool full = eligible >= (size_t)scheduler->recipe->federation.per_round;
     return full || scheduler->recipe->federation.strict_minimum ? least : FL_MIN(least, eligible / 2 + 1);
 }
@@ -52,7 +55,7 @@ static size_t draw(fl_scheduler *scheduler, uint32_t *cohort) {
     return count;
 }
 
-static void start_attempt(fl_scheduler *scheduler) {
+void fl_round_attempt(fl_scheduler *scheduler) {
     fl_seats_clear(scheduler, FL__TASK__TASK_TRAIN);
     fl_scheduler_enter(scheduler, FL_TRAINING);
     scheduler->attempt = fl_scheduler_new_id(scheduler);
@@ -80,6 +83,7 @@ static void start_attempt(fl_scheduler *scheduler) {
     scheduler->needed = poisson ? 0 : fl_round_quorum(scheduler, eligible);
     if (fl_secrecy_holds(scheduler))
         scheduler->total_weight = per_round;
+    fl_masking_begin(scheduler);
 }
 
 void fl_round_open(fl_scheduler *scheduler) {
@@ -102,7 +106,8 @@ void fl_round_open(fl_scheduler *scheduler) {
     memset(scheduler->ledger.seconds, 0, sizeof scheduler->ledger.seconds);
     scheduler->redraws = 0;
     scheduler->short_at = FL_NEVER;
-    start_attempt(scheduler);
+    if (!fl_unmasking_resume(scheduler))
+        fl_round_attempt(scheduler);
 }
 
 static bool is_short(const fl_scheduler *scheduler) {
@@ -117,10 +122,10 @@ static void readmit(fl_scheduler *scheduler) {
         if (seat->state != FL_DROPPED || !member->contact.present ||
             !(seat->drop == FL_DROP_ABSENT || (seat->drop == FL_DROP_STALLED && needy)))
             continue;
-        if (member->samples == seat->samples && member->samples > 0) {
+        if (member->samples == seat->samples && member->samples > 0 && fl_masking_admits(scheduler, seat)) {
             fl_seat_start(scheduler, seat);
-        } else if (needy) { /* every update is scaled by the cohort's total weight, which this one changes */
-            start_attempt(scheduler);
+        } else if (needy) { /* every update is scaled and masked for the cohort, which this one changes */
+            fl_round_attempt(scheduler);
             return;
         }
     }
@@ -153,7 +158,7 @@ static void halt_for_refusals(fl_scheduler *scheduler) {
 /* Nobody is working, and the round lacks updates. */
 static void resolve_shortfall(fl_scheduler *scheduler) {
     fl_machine *machine = &scheduler->machine;
-    size_t possible = scheduler->seats_in[FL_DONE];
+    size_t possible = scheduler->seat_count - scheduler->seats_in[FL_DROPPED];
     size_t refused = 0;
     for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
         bool revoked = scheduler->members[seat->trainer].revoked;
@@ -182,7 +187,7 @@ static void resolve_shortfall(fl_scheduler *scheduler) {
            "round %" PRId64 ": too few of its cohort can take part, so it is drawn again from those who can",
            scheduler->round);
     scheduler->redraws++;
-    start_attempt(scheduler);
+    fl_round_attempt(scheduler);
 }
 
 static void drop_stragglers(fl_scheduler *scheduler) {
@@ -210,14 +215,19 @@ static void advance_training(fl_scheduler *scheduler) {
         scheduler->roll_changed = false;
         readmit(scheduler);
     }
+    if (scheduler->phase != FL_TRAINING)
+        return;
+    fl_masking_advance(scheduler);
     bool enough = scheduler->seats_in[FL_DONE] >= scheduler->needed;
     if (enough)
         drop_stragglers(scheduler);
-    if (fl_seats_open(scheduler) > 0)
+    if (fl_seats_open(scheduler) > 0 && !fl_masking_lacks_members(scheduler))
         return;
     if (!enough) {
         scheduler->short_at = FL_MIN(scheduler->short_at, now);
         resolve_shortfall(scheduler);
+    } else if (scheduler->masking) {
+        fl_unmasking_start(scheduler);
     } else {
         fl_record_training(scheduler);
         fl_scheduler_enter(scheduler, FL_APPLYING);
@@ -262,11 +272,12 @@ static void advance_evaluating(fl_scheduler *scheduler) {
     }
     fl_record_finish(scheduler);
     scheduler->finished_round = scheduler->round;
-    if (scheduler->round < scheduler->last_round) {
+    bool more = scheduler->round < scheduler->last_round;
+    if (more && !scheduler->masking) {
         fl_round_open(scheduler);
     } else {
         fl_seats_clear(scheduler, FL__TASK__TASK_IDLE);
-        fl_scheduler_enter(scheduler, FL_DRAINING);
+        fl_scheduler_enter(scheduler, more ? FL_COMMITTING : FL_DRAINING);
     }
 }
 
@@ -277,4 +288,6 @@ void fl_round_advance(fl_scheduler *scheduler) {
         advance_applying(scheduler);
     else if (scheduler->phase == FL_EVALUATING)
         advance_evaluating(scheduler);
+    else if (scheduler->phase == FL_COMMITTING && fl_durable(scheduler) == scheduler->finished_round)
+        fl_round_open(scheduler);
 }

@@ -52,6 +52,7 @@ static void step(fl_machine *machine, const fl_event *event) {
         ids = scheduler->next_id;
         phase = scheduler->phase;
         fl_durability_advance(scheduler, event);
+        fl_unmasking_advance(scheduler, event);
         fl_secrecy_advance(scheduler, event);
         event = &nothing_new;
         fl_joining_advance(scheduler);
@@ -72,6 +73,7 @@ static void destroy(fl_machine *machine) {
         free(scheduler->seats[i].metrics);
     }
     fl_ledger_free(scheduler);
+    fl_masking_free(scheduler->masking);
     fl_noise_free(scheduler->secrecy.source);
     fl_census_free(scheduler);
     fl_transfer_stop(&scheduler->download, NULL);
@@ -125,6 +127,7 @@ static fl_status prepare(fl_scheduler *scheduler, fl_error *error) {
     FL_TRY(fl_ledger_open(scheduler, error));
     FL_TRY(fl_journal_history(scheduler->settings.journal, &scheduler->history, error));
     FL_TRY(fl_secrecy_open(scheduler, error));
+    FL_TRY(fl_masking_open(scheduler, error));
     FL_TRY(fl_census_open(scheduler, error));
     FL_TRY(fl_journal_devices(scheduler->settings.journal, &scheduler->disk_text, error));
     scheduler->devices = json_loadb(scheduler->disk_text.data, scheduler->disk_text.size, 0, NULL);

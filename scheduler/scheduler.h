@@ -36,6 +36,7 @@ typedef struct {
     fl_journal *journal;
     fl_results *results;
     fl_store *store, *witness; /* for the ledger of trainer-level privacy; see fl_budget_open */
+    const fl_roster *roster;   /* to check signatures, with secure aggregation among real trainers */
     const fl_virtual_trainers *virtual_trainers; /* or NULL; with them, the servers are in this process too */
 } fl_scheduler_settings;
 

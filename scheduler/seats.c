@@ -18,8 +18,7 @@ size_t fl_seats_open(const fl_scheduler *scheduler) {
 }
 
 uint64_t fl_seat_weight(const fl_scheduler *scheduler, const fl_seat *seat) {
-    uint64_t most = fl_secrecy_holds(scheduler) ? 1 : (uint64_t)scheduler->recipe->federation.max_weight;
-    return most > 0 ? FL_MIN(seat->samples, most) : seat->samples;
+    return fl_recipe_weight(scheduler->recipe, seat->samples);
 }
 
 void fl_seat_move(fl_scheduler *scheduler, fl_seat *seat, fl_seat_state state) {
@@ -100,6 +99,7 @@ void fl_seat_add(fl_scheduler *scheduler, uint32_t trainer) {
 }
 
 void fl_seats_clear(fl_scheduler *scheduler, Fl__Task task) {
+    fl_masking_stop(scheduler);
     for (fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
         if (fl_seat_is_open(seat))
             fl_seat_move(scheduler, seat, FL_DROPPED);

@@ -9,6 +9,7 @@
 #include "net/transfer.h"
 #include "privacy/budget.h"
 #include "privacy/noise.h"
+#include "privacy/session.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/view.h"
 
@@ -17,9 +18,11 @@ typedef enum {
     FL_REWINDING, /* and then the journal does */
     FL_JOINING,
     FL_TRAINING,
+    FL_UNMASKING,
     FL_APPLYING,
     FL_EVALUATING,
-    FL_DRAINING, /* the last rounds become durable */
+    FL_COMMITTING, /* a masked round becomes durable before the next opens */
+    FL_DRAINING,   /* the last rounds become durable */
     FL_PUBLISHING,
     FL_CLOSING
 } fl_phase;
@@ -55,7 +58,7 @@ typedef struct {
 typedef struct {
     fl_contact contact;
     uint32_t port;
-    uint64_t generation, checkpointed;
+    uint64_t generation, checkpointed, stored_sum;
     int64_t model_round;
     bool restore_failed;
     fl_credit_view credits[FL_MAX_CREDITS];
@@ -136,7 +139,7 @@ typedef struct {
     fl_noise *source;
     double started_at;
     double epsilon;
-    bool spent;            /* another round would pass the budget */
+    bool spent; /* another round would pass the budget */
     fl_release paid, paying;
     fl_task task;
     fl_budget budget; /* the task's own while that is busy, but for its plan */
@@ -154,6 +157,8 @@ typedef struct {
     bool pooled;
     fl_scale *scales;
 } fl_census;
+
+typedef struct fl_masking fl_masking;
 
 typedef struct {
     fl_machine machine;
@@ -174,6 +179,7 @@ typedef struct {
     json_t *devices;
     fl_ledger ledger;
     fl_secrecy secrecy;
+    fl_masking *masking; /* NULL without secure aggregation */
     fl_census census;
     double stepped_at, sweep_at;
 
@@ -270,11 +276,37 @@ void fl_credit_release(fl_scheduler *scheduler, fl_credit *credit);
 /* round.c */
 void fl_round_advance(fl_scheduler *scheduler);
 void fl_round_open(fl_scheduler *scheduler);
+/* Draws the cohort and starts an empty sum. */
+void fl_round_attempt(fl_scheduler *scheduler);
 /* The updates that a cohort needs when this many of its members may have data. */
 size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible);
 
 /* How many trainers must be ready before a round opens. */
 size_t fl_round_attendance(const fl_scheduler *scheduler);
+
+/* masking.c and unmasking.c. In a job without secure aggregation, each changes nothing. */
+#define FL_NO_REPLAY "with secure aggregation no round can be run twice, as two sums could reveal an update"
+fl_status fl_masking_open(fl_scheduler *scheduler, fl_error *error);
+void fl_masking_free(fl_masking *masking);
+/* A session begins with each attempt, and stops when the seats are cleared. */
+void fl_masking_begin(fl_scheduler *scheduler);
+void fl_masking_stop(fl_scheduler *scheduler);
+void fl_masking_advance(fl_scheduler *scheduler);
+/* Whether the session has room for a dropped trainer to come back. */
+bool fl_masking_admits(const fl_scheduler *scheduler, const fl_seat *seat);
+/* Whether the open seats wait for keys or shares from more members than are there. */
+bool fl_masking_lacks_members(const fl_scheduler *scheduler);
+/* False if the trainer has no part. The order borrows `places`, and the scheduler until the next call. */
+bool fl_masking_order(fl_scheduler *scheduler, uint32_t trainer, Fl__MaskingOrder *order, fl_places *places);
+void fl_masking_take_report(fl_scheduler *scheduler, uint32_t trainer, const Fl__MaskingReport *report);
+/* Only for a masked round whose training has closed. */
+void fl_unmasking_start(fl_scheduler *scheduler);
+/* Takes up the round where its seal left it, if it has one. */
+bool fl_unmasking_resume(fl_scheduler *scheduler);
+void fl_unmasking_advance(fl_scheduler *scheduler, const fl_event *event);
+double fl_unmasking_blocked_since(const fl_scheduler *scheduler);
+/* The order borrows `sum`. */
+void fl_unmasking_order(fl_scheduler *scheduler, Fl__ServerOrder *order, Fl__Checkpoint *sum);
 
 /* secrecy.c. In a job without trainer-level privacy, each changes nothing. */
 bool fl_secrecy_holds(const fl_scheduler *scheduler);

@@ -147,7 +147,8 @@ fl_sight fl_scheduler_look(const fl_machine *machine, double now) {
     static const char *const phases[] = {
         [FL_RESTORING] = "restoring", [FL_REWINDING] = "restoring",  [FL_JOINING] = "joining",
         [FL_TRAINING] = "training",   [FL_APPLYING] = "aggregating", [FL_EVALUATING] = "evaluating",
-        [FL_DRAINING] = "saving",     [FL_PUBLISHING] = "saving",    [FL_CLOSING] = "closing"};
+        [FL_DRAINING] = "saving",     [FL_PUBLISHING] = "saving",    [FL_CLOSING] = "closing",
+        [FL_UNMASKING] = "unmasking", [FL_COMMITTING] = "saving"};
     const fl_scheduler *scheduler = (const fl_scheduler *)machine;
     return (fl_sight){.state = phases[scheduler->phase],
                       .round = FL_MAX(scheduler->round, fl_durable(scheduler)),

@@ -55,8 +55,8 @@ typedef struct {
     fl_trainer_view trainers[];
 } fl_view;
 
-/* Its state is restoring, joining, training, aggregating, evaluating, saving or closing. Its `more` holds an
- * fl_view, unless memory ran out. */
+/* Its state is restoring, joining, training, unmasking, aggregating, evaluating, saving or closing. Its
+ * `more` holds an fl_view, unless memory ran out. */
 fl_sight fl_scheduler_look(const fl_machine *machine, double now);
 
 /* Which of a round's test figures is kept as each trainer's score: the first that is not the loss, if any. */

@@ -75,13 +75,14 @@ static void append_list(char *out, size_t size, const char *noun, const id_list 
 }
 
 static bool round_is_stuck(const fl_scheduler *scheduler) {
-    return scheduler->phase == FL_TRAINING && fl_seats_open(scheduler) == 0 &&
+    return scheduler->phase == FL_TRAINING &&
+           (fl_seats_open(scheduler) == 0 || fl_masking_lacks_members(scheduler)) &&
            scheduler->seats_in[FL_DONE] < scheduler->needed;
 }
 
 double fl_blocked_since(const fl_scheduler *scheduler) {
-    return round_is_stuck(scheduler) ? FL_MIN(scheduler->blocked_at, scheduler->short_at)
-                                     : scheduler->blocked_at;
+    return FL_MIN(scheduler->blocked_at,
+                  round_is_stuck(scheduler) ? scheduler->short_at : fl_unmasking_blocked_since(scheduler));
 }
 
 void fl_describe_awaited(const fl_scheduler *scheduler, char *out, size_t size) {
@@ -90,7 +91,7 @@ void fl_describe_awaited(const fl_scheduler *scheduler, char *out, size_t size) 
     for (uint32_t id = 0; id < scheduler->slicing.servers; id++)
         if (!scheduler->servers[id].contact.present)
             list_id(&servers, id);
-    bool stuck = round_is_stuck(scheduler);
+    bool stuck = round_is_stuck(scheduler) || fl_unmasking_blocked_since(scheduler) != FL_NEVER;
     for (uint32_t id = 0;
          (!scheduler->joined || scheduler->phase == FL_JOINING || stuck) && id < scheduler->member_count;
          id++) {

@@ -13,8 +13,8 @@ typedef struct {
 static record_name format_name(fl_checkpoint_id id, fl_range slice) {
     record_name name;
     fl_format(name.text, sizeof name.text,
-              "round%06" PRIu64 "-%" PRIx64 "-%" PRIx64 "-%" PRId64 "-%" PRId64 ".checkpoint", id.round,
-              id.run, id.generation, slice.begin, slice.size);
+              "round%06" PRIu64 "-%" PRIx64 "-%" PRIx64 "-%" PRId64 "-%" PRId64 ".%s", id.round, id.run,
+              id.generation, slice.begin, slice.size, id.masked_sum ? "sum" : "checkpoint");
     return name;
 }
 
@@ -29,15 +29,19 @@ bool fl_checkpoint_parse_name(const char *name, fl_checkpoint_id *id, fl_range *
         fields[i] = strtoull(at, &end, bases[i]);
         at = *end ? end + 1 : end;
     }
-    if (fields[3] > FL_MAX_VALUES || fields[4] > FL_MAX_VALUES)
+    if (fields[3] / 2 > FL_MAX_VALUES || fields[4] / 2 > FL_MAX_VALUES)
         return false;
-    *id = (fl_checkpoint_id){.round = fields[0], .run = fields[1], .generation = fields[2]};
+    *id = (fl_checkpoint_id){.round = fields[0],
+                             .run = fields[1],
+                             .generation = fields[2],
+                             .masked_sum = fl_ends_with(name, ".sum")};
     *slice = (fl_range){(int64_t)fields[3], (int64_t)fields[4]};
     return strcmp(format_name(*id, *slice).text, name) == 0;
 }
 
 static bool same_id(fl_checkpoint_id a, fl_checkpoint_id b) {
-    return a.run == b.run && a.generation == b.generation && a.round == b.round;
+    return a.run == b.run && a.generation == b.generation && a.round == b.round &&
+           a.masked_sum == b.masked_sum;
 }
 
 fl_status fl_checkpoint_write(fl_store *store, fl_checkpoint_id id, fl_range slice, const float *weights,
@@ -92,10 +96,10 @@ fl_status fl_checkpoint_read(fl_store *const *stores, size_t store_count, fl_che
         }
         if (looking.found.size == 0)
             return FL_FAIL(error,
-                           "it has no checkpoint of round %" PRIu64
+                           "it has no %s of round %" PRIu64
                            "; start it with the state folder that it had, or "
                            "after a change of servers copy the old ones' checkpoints into it",
-                           id.round);
+                           id.masked_sum ? "masked sum" : "checkpoint", id.round);
         next = looking.found.begin + looking.found.size;
     }
     return FL_OK;

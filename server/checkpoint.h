@@ -10,6 +10,7 @@
 
 typedef struct {
     uint64_t run, generation, round;
+    bool masked_sum; /* of an attempt, which stands for the generation; its name ends in .sum */
 } fl_checkpoint_id;
 
 fl_status fl_checkpoint_write(fl_store *store, fl_checkpoint_id id, fl_range slice, const float *weights,

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 void fl_server_release_staged(const fl_server *server, fl_bytes ***staged) {
-    for (uint32_t i = 0; *staged && i < server->chunks; i++)
+    for (uint32_t i = 0; *staged && i < server->upload_chunks; i++)
         fl_bytes_release((*staged)[i]);
     free(*staged);
     *staged = NULL;
@@ -22,11 +22,11 @@ void fl_server_drop_credit(const fl_server *server, fl_server_credit *credit) {
 
 static void open_credit(fl_server *server, fl_server_credit *credit, const Fl__Credit *granted) {
     *credit = (fl_server_credit){.id = granted->id, .trainer = granted->trainer, .upload = granted->upload};
-    credit->seen = calloc(server->chunks + 1, sizeof *credit->seen);
-    credit->staged = credit->upload ? calloc(server->chunks + 1, sizeof(fl_bytes *)) : NULL;
+    credit->seen = calloc(server->upload_chunks + 1, sizeof *credit->seen);
+    credit->staged = credit->upload ? calloc(server->upload_chunks + 1, sizeof(fl_bytes *)) : NULL;
     if (!credit->seen || (credit->upload && !credit->staged))
         fl_end(&server->machine, FL_FAILED, "out of memory");
-    if (credit->upload && server->chunks == 0)
+    if (credit->upload && server->upload_chunks == 0)
         credit->stage = FL__STAGE__STAGE_STAGED;
     server->changed = true;
 }
@@ -83,8 +83,8 @@ static const char *tensor_at(const fl_server *server, int64_t index) {
 
 /* Where a chunk lies; one past the slice's last is empty, at the slice's end. */
 static fl_range locate(const fl_server *server, uint32_t index) {
-    if (index < server->chunks)
-        return fl_slice_chunk(&server->slicing, server->settings.id, index);
+    if (index < server->upload_chunks)
+        return fl_slice_chunk(&server->uploads, server->settings.id, index);
     return (fl_range){server->slice.begin + server->slice.size, 0};
 }
 
@@ -97,21 +97,21 @@ static Fl__Stage check_chunk(const fl_server *server, const fl_event *event, cha
                   tensor_at(server, range.begin), event->message->round);
         return FL__STAGE__STAGE_REFUSED;
     }
-    size_t expected = (size_t)range.size * sizeof(float);
+    size_t width = fl_recipe_update_width(&server->settings.job->recipe);
+    size_t expected = (size_t)range.size * width;
     if (!packet->frame || expected == 0 || packet->size != expected) {
         fl_format(reason, FL_REASON_BYTES, "update has the wrong shape at %s: %zu bytes where %zu belong",
-                  tensor_at(server, range.begin + (int64_t)(FL_MIN(packet->size, expected) / sizeof(float))),
+                  tensor_at(server, range.begin + (int64_t)(FL_MIN(packet->size, expected) / width)),
                   packet->size, expected);
         return FL__STAGE__STAGE_REFUSED;
     }
+    if (fl_server_is_masked(server))
+        return FL__STAGE__STAGE_OPEN;
     const float *delta = (const float *)packet->frame->data + packet->offset / sizeof(float);
     size_t unfit = fl_fixed_find_unfit(delta, (size_t)range.size);
     if (unfit == (size_t)range.size)
         return FL__STAGE__STAGE_OPEN;
-    fl_format(reason, FL_REASON_BYTES, "update holds %s in %s",
-              isnan(delta[unfit])   ? "NaN"
-              : isinf(delta[unfit]) ? "infinity"
-                                    : "a huge value (2^22 or more)",
+    fl_format(reason, FL_REASON_BYTES, "update holds %s in %s", fl_fixed_name_unfit(delta[unfit]),
               tensor_at(server, range.begin + (int64_t)unfit));
     return FL__STAGE__STAGE_UNFIT;
 }
@@ -135,10 +135,10 @@ static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_ev
     credit->seen[index] = true;
     const fl_job *job = server->settings.job;
     int64_t measured = server->noise ? job->parts.counters : job->parts.statistics;
-    if (server->noise || job->recipe.federation.max_update_norm > 0)
+    if (!fl_server_is_masked(server) && (server->noise || job->recipe.federation.max_update_norm > 0))
         credit->squares +=
             fl_fixed_squares(credit->staged[index]->data, fl_range_before(locate(server, index), measured));
-    if (++credit->moved == server->chunks) {
+    if (++credit->moved == server->upload_chunks) {
         credit->stage = FL__STAGE__STAGE_STAGED;
         server->changed = true;
     }
@@ -147,14 +147,14 @@ static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_ev
 static void serve_push(fl_server *server, const fl_event *event) {
     const Fl__Chunk *chunk = event->message->push;
     fl_server_credit *credit = find_credit(server, event->peer, chunk->credit, true);
-    bool repeated = credit && chunk->index < server->chunks && credit->seen[chunk->index];
+    bool repeated = credit && chunk->index < server->upload_chunks && credit->seen[chunk->index];
     if ((!credit || repeated) && !server->machine.usage.is_secret)
         fl_complain(&server->machine, "refused trainer %u: update to %s is %s", event->peer.id,
                     tensor_at(server, locate(server, chunk->index).begin),
                     repeated ? "repeated" : "stale or unrequested");
     if (credit && !repeated && credit->stage == FL__STAGE__STAGE_OPEN)
         stage_chunk(server, credit, event);
-    if (credit && chunk->index < server->chunks && credit->seen[chunk->index])
+    if (credit && chunk->index < server->upload_chunks && credit->seen[chunk->index])
         fl_send_chunk(&server->machine, event->peer, FL__MESSAGE__BODY_PUSHED, (int64_t)event->message->round,
                       chunk, NULL, (fl_range){0});
 }

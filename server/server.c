@@ -25,6 +25,7 @@ static void report(fl_server *server, bool heartbeat) {
     body.restore_failure = server->restore_failure;
     body.model_round = (uint64_t)server->round;
     body.checkpointed = server->checkpointed;
+    body.stored_sum = server->stored_sum;
     body.credits = listed;
     body.leaving = server->machine.ended;
     if (server->machine.ended && server->machine.status != FL_OK && !server->machine.dismissed)
@@ -62,12 +63,13 @@ static void take_order(fl_server *server, const Fl__Message *message) {
                                .checkpoint = given->checkpoint,
                                .noise = given->noise,
                                .round = (int64_t)message->round,
-                               .restore = {run, given->restore->generation, given->restore->round},
+                               .restore = {run, given->restore->generation, given->restore->round, false},
                                .keep_count = FL_MIN(given->n_keep, FL_KEPT_CHECKPOINTS),
                                .finished = given->finished,
                                .leave = given->terms->leave};
     for (size_t i = 0; i < order->keep_count; i++)
-        order->keep[i] = (fl_checkpoint_id){run, given->keep[i]->generation, given->keep[i]->round};
+        order->keep[i] = (fl_checkpoint_id){run, given->keep[i]->generation, given->keep[i]->round, false};
+    fl_server_take_masking(server, given);
     fl_format(order->failure, sizeof order->failure, "%s", given->terms->failure);
     if (!order->finished)
         server->uplink.finished_round = 0;
@@ -83,6 +85,7 @@ static fl_status run_restore(fl_task *task, fl_error *error) {
         return FL_NO_MEMORY(error);
     float *weights = server->next_weights->data;
     fl_checkpoint_id id = server->sum_order.restore;
+    FL_TRY(fl_server_load_sum(server, error));
     if (id.round == 0)
         return settings->load_initial(settings->context, server->slice, weights, error);
     return fl_checkpoint_read(settings->stores, settings->store_count, id, server->slice, weights, error);
@@ -111,8 +114,11 @@ static fl_status run_add(fl_task *task, fl_error *error) {
     (void)error;
     fl_server *server = (fl_server *)task->machine;
     start_sum(server);
-    for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES)
-        add_block(server, server->sum + at, at);
+    if (fl_server_is_masked(server))
+        fl_server_add_masked(server);
+    else
+        for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES)
+            add_block(server, server->sum + at, at);
     server->sum_attempt = server->sum_order.attempt;
     return FL_OK;
 }
@@ -148,6 +154,8 @@ static fl_status run_apply(fl_task *task, fl_error *error) {
     const float *before = server->weights->data;
     float *after = (server->in_place ? server->weights : server->next_weights)->data;
     uint64_t scratch[FL_BLOCK_VALUES] = {0};
+    if (fl_server_is_masked(server))
+        FL_TRY(fl_server_unmask(server, error));
     start_sum(server);
     for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES) {
         uint64_t *sum = server->sum_attempt == 0 ? scratch : server->sum + at;
@@ -165,7 +173,8 @@ static fl_status run_checkpoint(fl_task *task, fl_error *error) {
     fl_server_order *order = &server->disk_order;
     fl_store *store = server->settings.stores[0];
     fl_checkpoint_prune(store, order->run, order->keep, order->keep_count); /* first, to make room */
-    return fl_checkpoint_write(store, (fl_checkpoint_id){order->run, order->generation, order->checkpoint},
+    return fl_checkpoint_write(store,
+                               (fl_checkpoint_id){order->run, order->generation, order->checkpoint, false},
                                server->slice, server->disk_weights->data, error);
 }
 
@@ -228,6 +237,8 @@ static void on_done(fl_server *server, const fl_task *task) {
     } else if (task->run == run_apply) {
         release_addends(server);
         adopt_weights(server, server->sum_order.round);
+    } else if (task->run == fl_server_store_sum) {
+        server->stored_sum = server->sum_attempt;
     } else if (task->run == run_checkpoint) {
         server->checkpointed = server->disk_order.checkpoint;
         fl_bytes_drop(&server->disk_weights);
@@ -282,12 +293,17 @@ static void start_sum_work(fl_server *server) {
         run = run_apply;
     } else if (take_accepted(server)) {
         run = run_add;
+    } else if (fl_server_owes_sum(server)) {
+        run = fl_server_store_sum;
     } else {
         return;
     }
     server->sum_order = *order;
+    fl_bytes_release(server->sum_opening);
+    server->sum_opening = fl_bytes_retain(server->opening);
     server->in_place = run == run_apply && fl_bytes_is_private(server->weights);
-    fl_start_task(&server->machine, &server->sum_task, FL_LANE_SUM, run);
+    fl_start_task(&server->machine, &server->sum_task,
+                  run == fl_server_store_sum ? FL_LANE_DISK : FL_LANE_SUM, run);
 }
 
 static void step(fl_machine *machine, const fl_event *event) {
@@ -318,6 +334,8 @@ static void destroy(fl_machine *machine) {
     fl_bytes_release(server->next_weights);
     fl_bytes_release(server->disk_weights);
     fl_noise_free(server->noise);
+    fl_bytes_release(server->opening);
+    fl_bytes_release(server->sum_opening);
     free(server->sum);
     free(server);
 }
@@ -343,6 +361,8 @@ fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine
         (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     server->slice = fl_slice(&server->slicing, settings->id);
     server->chunks = fl_slice_chunks(&server->slicing, settings->id);
+    server->uploads = fl_server_is_masked(server) ? fl_masked_slicing(server->slicing) : server->slicing;
+    server->upload_chunks = fl_slice_chunks(&server->uploads, settings->id);
     server->sum = calloc((size_t)server->slice.size + 1, sizeof *server->sum);
     if (!server->sum) {
         fl_error_set(error, "out of memory for a slice of %" PRId64 " values; use more servers",

@@ -35,27 +35,28 @@ typedef struct {
     uint64_t run, generation, attempt, total_weight, counted_weight, checkpoint;
     double noise;
     int64_t round;
-    fl_checkpoint_id restore, keep[FL_KEPT_CHECKPOINTS];
+    fl_checkpoint_id restore, masked_sum, keep[FL_KEPT_CHECKPOINTS + 1]; /* with the masked sum */
     size_t keep_count;
-    bool finished, leave;
+    bool store_sum, finished, leave;
     char failure[sizeof(fl_error)];
 } fl_server_order;
 
 typedef struct {
     fl_machine machine;
     fl_server_settings settings;
-    fl_slicing slicing;
+    fl_slicing slicing, uploads;
     fl_range slice;
-    uint32_t chunks;
+    uint32_t chunks, upload_chunks;
     fl_uplink uplink;
     fl_server_order order;
-    bool changed; /* the scheduler has not heard the latest */
+    fl_bytes *opening; /* the order's, or NULL */
+    bool changed;      /* the scheduler has not heard the latest */
 
     uint64_t generation; /* the last whose restore has ended */
     char restore_failure[FL_REASON_BYTES * 2];
     int64_t round; /* that produced `weights` */
     fl_bytes *weights;
-    uint64_t checkpointed;
+    uint64_t checkpointed, stored_sum;
     fl_finish finish; /* as stored */
     fl_server_credit credits[FL_MAX_CREDITS];
 
@@ -64,6 +65,7 @@ typedef struct {
     uint64_t *sum;
     uint64_t sum_attempt; /* what the sum holds updates of; 0 while it is clear */
     fl_server_order sum_order;
+    fl_bytes *sum_opening;
     fl_server_addend addends[FL_MAX_CREDITS];
     size_t addend_count;
     fl_bytes *next_weights;
@@ -86,5 +88,14 @@ void fl_server_drop_credit(const fl_server *server, fl_server_credit *credit);
 
 /* Answers a pull, push or probe. */
 void fl_server_serve(fl_server *server, const fl_event *event);
+
+/* masked.c. All that follow the first two are for the sum's task, or for when it is not busy. */
+bool fl_server_is_masked(const fl_server *server);
+void fl_server_take_masking(fl_server *server, const Fl__ServerOrder *given);
+void fl_server_add_masked(fl_server *server);
+bool fl_server_owes_sum(const fl_server *server);
+fl_status fl_server_store_sum(fl_task *task, fl_error *error);
+fl_status fl_server_load_sum(fl_server *server, fl_error *error);
+fl_status fl_server_unmask(fl_server *server, fl_error *error);
 
 #endif

@@ -11,6 +11,7 @@ double fl_scene_seconds_left(const fl_scene *scene) {
     return rounds * pace - (view->in_round ? FL_MIN(view->round_seconds, pace) : 0);
 }
 
-double fl_scene_traffic(const fl_scene *scene, uint32_t transfers) {
-    return (double)transfers * (double)scene->job->parts.size * sizeof(float);
+double fl_scene_traffic(const fl_scene *scene, uint32_t transfers, bool up) {
+    size_t width = up ? fl_recipe_update_width(&scene->job->recipe) : sizeof(float);
+    return (double)transfers * (double)scene->job->parts.size * (double)width;
 }

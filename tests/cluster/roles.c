@@ -107,7 +107,7 @@ static stored_record *newest_checkpoint(node *server, uint64_t *round) {
          record++) {
         fl_checkpoint_id id;
         fl_range slice;
-        if (fl_checkpoint_parse_name(record->name, &id, &slice) && id.round > *round) {
+        if (fl_checkpoint_parse_name(record->name, &id, &slice) && !id.masked_sum && id.round > *round) {
             newest = record;
             *round = id.round;
         }
@@ -165,9 +165,10 @@ static void make_job(world *self) {
     fl_format(recipe, sizeof recipe,
               "{seed: %" PRIu64
               ", rounds: %d, model: pretend, data: {path: none}, federation: {trainers: %d, per_round: %d,"
-              " servers: %d, peer_timeout: %d, join_timeout: %d, give_up_after: 100000}, privacy: {dp: %s}}",
+              " servers: %d, peer_timeout: %d, join_timeout: %d, give_up_after: 100000}, "
+              " privacy: {dp: %s, secure_aggregation: %s}}",
               plan->seed, plan->rounds, plan->trainers, plan->per_round, plan->servers, plan->gentle ? 60 : 6,
-              plan->gentle ? 120 : 10, plan->dp ? plan->dp : "null");
+              plan->gentle ? 120 : 10, plan->dp ? plan->dp : "null", plan->masked ? "true" : "false");
     fl_job *job = &self->job;
     fl_error error;
     require(fl_recipe_parse(&job->recipe, recipe, strlen(recipe), "cluster.yaml", &error), &error);
@@ -182,8 +183,20 @@ static void make_job(world *self) {
     require(fl_journal_open(":memory:", job->id, 1, &self->journal, &error), &error);
 }
 
+static void make_keys(world *self) {
+    fl_error error;
+    for (int id = 0; id < self->plan.trainers; id++) {
+        require(fl_key_pair_generate(&self->keys[id], &error), &error);
+        self->entries[id].peer = FL_PEER(FL_TRAINER, id);
+        memcpy(self->entries[id].signing, self->keys[id].public.signing, FL_KEY_BYTES);
+    }
+    self->roster = (fl_roster){self->entries, (size_t)self->plan.trainers};
+}
+
 void roles_prepare(world *self) {
     make_job(self);
+    if (self->plan.masked)
+        make_keys(self);
     self->results = (fl_results){.write_metrics = write_metrics, .write_model = write_model};
     int servers = self->plan.servers;
     self->node_count = 1 + servers + self->plan.trainers;
@@ -215,7 +228,8 @@ void roles_start(node *self) {
                                           .incarnation = incarnation,
                                           .chunk_values = FL_BLOCK_VALUES,
                                           .journal = home->journal,
-.store = self->stores[0],
+                                          .roster = home->plan.masked ? &home->roster : NULL,
+                                          .store = self->stores[0],
                                           .results = &home->results};
         require(fl_scheduler_new(&settings, &self->machine, &error), &error);
     } else if (self->peer.kind == FL_SERVER) {
@@ -237,6 +251,7 @@ void roles_start(node *self) {
                                        .test_samples = self->peer.id % 3 != 2,
                                        .learner = &self->learner,
                                        .store = self->stores[0],
+                                       .keyring = {&home->roster, home->keys[self->peer.id].secret.signing},
                                        .save_model = save_model,
                                        .context = self};
         require(fl_client_new(&settings, &self->machine, &error), &error);

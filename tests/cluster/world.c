@@ -82,6 +82,8 @@ static void inspect(node *from, const node *to, const fl_packet *packet, const c
     if (self->plan.one_credit && message->body_case == FL__MESSAGE__BODY_SERVER_ORDER &&
         message->server_order->n_credits > 1)
         world_violate(self, "the scheduler granted more credits than the servers have room for");
+    if (self->overhear)
+        self->overhear(from, to, message);
     const ProtobufCFieldDescriptor *body =
         protobuf_c_message_descriptor_get_field(&fl__message__descriptor, message->body_case);
     trace(from, "    %s -> %s, round %" PRIu64 "%s", body->name, fl_peer_format(to->peer).text,
@@ -267,6 +269,13 @@ void world_advance(world *self, double until) {
 
 void world_inject(world *self, fl_peer from, fl_peer to, fl_packet packet) {
     schedule(node_of(self, to), self->now, (pending_event){.kind = ARRIVAL, .from = from, .packet = packet});
+}
+
+void world_add_fault(world *self, fault trouble) {
+    for (int i = 0; i < self->node_count; i++)
+        if (trouble.node == i || trouble.node == EVERY_NODE)
+            schedule(&self->nodes[i], self->now + trouble.at,
+                     (pending_event){.kind = FAULT, .trouble = trouble});
 }
 
 void world_free(world *self) {

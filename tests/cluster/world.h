@@ -4,6 +4,7 @@
 #define FL_TESTS_CLUSTER_WORLD_H
 
 #include "base/random.h"
+#include "job/keys.h"
 #include "scheduler/scheduler.h"
 #include "tests/cluster/memory_store.h"
 #include "tests/cluster/model.h"
@@ -33,6 +34,7 @@ typedef struct {
     bool pooled;     /* the job pools the scaling of one column */
     bool one_credit; /* the servers have room for one transfer at a time */
     bool gentle;     /* every fault is shorter than peer_timeout, so none may change the result */
+    bool masked;     /* secure aggregation */
     const char *dp;  /* the recipe's privacy.dp, or NULL */
     double loss, duplication, delay, step_seconds, disk_seconds;
     fault faults[MAX_FAULTS];
@@ -75,6 +77,10 @@ struct world {
     fl_job job;
     float *initial; /* the shared vector that servers start from */
     fl_journal *journal;
+    fl_key_pair keys[MAX_TRAINERS]; /* these three, in a masked job */
+    fl_roster_entry entries[MAX_TRAINERS];
+    fl_roster roster;
+    void (*overhear)(node *from, const node *to, const Fl__Message *message); /* or NULL */
 
     fl_text metrics;
     model *model;
@@ -90,6 +96,9 @@ void world_advance(world *self, double until);
 
 /* Delivers a packet that no machine sent, and takes it over. */
 void world_inject(world *self, fl_peer from, fl_peer to, fl_packet packet);
+
+/* Adds a fault, which strikes `at` seconds from now. */
+void world_add_fault(world *self, fault trouble);
 
 void world_free(world *self);
 void world_violate(world *self, const char *format, ...) FL_PRINTF(2, 3);

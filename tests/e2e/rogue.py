@@ -36,10 +36,10 @@ def shared_places(tensors):
 
 
 @functools.cache
-def message_class():
+def message_class(folder=ROOT / "tests/formats/1"):
     with tempfile.NamedTemporaryFile() as out:
         command = ["protoc", f"--descriptor_set_out={out.name}", "wire.proto"]
-        subprocess.run(command, check=True, cwd=ROOT / "tests/formats/1")
+        subprocess.run(command, check=True, cwd=folder)
         schema = descriptor_pb2.FileDescriptorSet.FromString(out.read())
     pool = descriptor_pool.DescriptorPool()
     pool.Add(schema.file[0])

@@ -36,6 +36,7 @@ flurry_library(fl_fuzz_scenes SOURCES scenes.c USES fl_datasets fl_fuzz_support)
 flurry_fuzzer(coco USES fl_fuzz_scenes)
 flurry_fuzzer(voc USES fl_fuzz_scenes)
 
+flurry_fuzzer(masking USES fl_cluster)
 flurry_fuzzer(recipe USES fl_job)
 flurry_fuzzer(records USES fl_job)
 flurry_fuzzer(role USES fl_job)

@@ -7,6 +7,8 @@ flurry_test(test_storage SOURCES test_storage.c USES fl_client fl_scheduler_mach
 flurry_test(test_scoring SOURCES test_scoring.c USES fl_scoring)
 flurry_test(test_tensors SOURCES test_tensors.c USES fl_job)
 flurry_test(test_chronicle SOURCES test_chronicle.c USES fl_watch)
+flurry_test(test_primitives SOURCES test_primitives.c USES fl_privacy)
+flurry_test(test_party SOURCES test_party.c USES fl_client)
 flurry_test(test_noise SOURCES test_noise.c USES fl_privacy)
 flurry_test(test_budget SOURCES test_budget.c USES fl_privacy)
 flurry_test(test_private_steps SOURCES test_private_steps.c USES fl_learner)

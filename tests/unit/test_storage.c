@@ -60,7 +60,7 @@ TEST(checkpoints_of_any_servers_serve_any_others_but_never_another_history) {
 
 TEST(pruning_keeps_what_is_listed_and_other_runs) {
     fl_store *store = open_store("pruned");
-    fl_checkpoint_id ids[] = {{1, 1, 5}, {2, 1, 4}, {1, 1, 4}, {1, 2, 5}};
+    fl_checkpoint_id ids[] = {{1, 1, 5, false}, {2, 1, 4, false}, {1, 1, 4, false}, {1, 2, 5, false}};
     float value = 0;
     for (size_t i = 0; i < FL_COUNT(ids); i++)
         assert_ok(fl_checkpoint_write(store, ids[i], (fl_range){0, 1}, &value, &test_error));

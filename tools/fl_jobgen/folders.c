@@ -158,9 +158,9 @@ static fl_status gather(writer *self, fl_error *error) {
     return status;
 }
 
-/* A trainer has no need to know the other trainers. */
+/* A trainer needs to know the other trainers only to check their signatures. */
 static json_t *roster_for(const writer *self, fl_peer peer) {
-    if (peer.kind != FL_TRAINER)
+    if (peer.kind != FL_TRAINER || self->job->recipe.privacy.secure_aggregation)
         return json_incref(self->roster);
     json_t *roster = json_object();
     for (size_t i = 0; i <= (size_t)self->job->recipe.federation.servers + 1; i++) {
@@ -246,6 +246,14 @@ static fl_status write_all(writer *self, fl_error *error) {
             error,
             "federation.trainers is past the limit of %d real trainers; fl_sim can run more as virtual ones",
             FL_MAX_ROLE_FOLDERS);
+        return fl_recipe_blame(&self->job->recipe, "federation.trainers", error);
+    }
+    if (self->job->recipe.privacy.secure_aggregation &&
+        self->job->recipe.federation.trainers > FL_MAX_MASKED_FOLDERS) {
+        fl_error_set(error,
+                     "federation.trainers is past the limit of %d real trainers with "
+                     "privacy.secure_aggregation, since each site's folder lists them all",
+                     FL_MAX_MASKED_FOLDERS);
         return fl_recipe_blame(&self->job->recipe, "federation.trainers", error);
     }
     FL_TRY(gather(self, error));

@@ -4,7 +4,7 @@
 
 #include "job/job.h"
 
-enum { FL_MAX_ROLE_FOLDERS = 20000 };
+enum { FL_MAX_ROLE_FOLDERS = 20000, FL_MAX_MASKED_FOLDERS = 2000 };
 
 typedef enum {
     FL_SECRET_IN_FOLDER,

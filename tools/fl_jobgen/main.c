@@ -3,6 +3,7 @@
 #include "base/yaml.h"
 #include "job/keys.h"
 #include "job/recipe_keys.h"
+#include "job/scaling.h"
 #include "tools/fl_jobgen/folders.h"
 #include "tools/fl_jobgen/plan.h"
 #include "tools/fl_jobgen/privacy_plan.h"
@@ -84,15 +85,36 @@ static void print_role(const fl_job *job, fl_peer peer, const char *folder, fl_s
            peer.kind == FL_TRAINER && fl_recipe_revokes(&job->recipe, peer.id) ? "; revoked" : "");
 }
 
+static void warn_of_masking(const fl_job *job, const fl_secret_place *places) {
+    if (fl_job_pools_scaling(job))
+        fl_log("warning: secure aggregation does not cover pooled scaling, so the scheduler sees each site's "
+               "means and variances. To keep them, give mean and std in data.columns");
+    size_t made_here = 0;
+    for (size_t i = 0; i < fl_role_count(job); i++)
+        made_here += fl_role_at(job, i).kind == FL_TRAINER && places[i] != FL_SECRET_AT_SITE;
+    if (made_here > 0)
+        fl_log(
+            "warning: secure aggregation protects nobody from whoever made the sites' keys, and %zu of the "
+            "%" PRId64 " were made here. Have each site run `fl_jobgen keygen`, and list the public keys in "
+            "federation.keys",
+            made_here, job->recipe.federation.trainers);
+    else
+        fl_log(
+            "note: secure aggregation protects nobody from whoever made the sites' keys. Each site made its "
+            "own; they should check with one another that role.json lists those");
+}
+
 static fl_status report(const fl_job *job, const fl_start *start, const options *given,
                         const fl_secret_place *places, fl_error *error) {
     FL_TRY(fl_start_announce(job, start, error));
     fl_job_announce_privacy(job);
+    if (job->recipe.privacy.secure_aggregation)
+        warn_of_masking(job, places);
     int64_t parameters = fl_layout_parameters(&job->layout);
-    json_t *summary = json_pack("{s:s, s:I, s:I, s:o, s:{}, s:[]}", "name", job->recipe.name, "parameters",
-                                (json_int_t)parameters, "update_bytes",
-                                (json_int_t)job->parts.size * (json_int_t)sizeof(float), "weights",
-                                fl_start_to_json(job, start), "folders", "addresses");
+    json_t *summary = json_pack(
+        "{s:s, s:I, s:I, s:o, s:{}, s:[]}", "name", job->recipe.name, "parameters", (json_int_t)parameters,
+        "update_bytes", (json_int_t)job->parts.size * (json_int_t)fl_recipe_update_width(&job->recipe),
+        "weights", fl_start_to_json(job, start), "folders", "addresses");
     fl_path name;
     fl_format(name.text, sizeof name.text, "%s", job->recipe.name);
     fl_make_printable(name.text);

@@ -5,6 +5,7 @@
 #include "net/transfer.h"
 #include "net/uplink.h"
 #include "trainer/client/guard.h"
+#include "trainer/client/masker.h"
 #include "trainer/client/turn_state.h"
 
 #include <inttypes.h>
@@ -39,6 +40,7 @@ typedef struct {
     bool missed_model;
     fl_transfer *transfer;
     uint64_t transfer_credit; /* the last that was used */
+    fl_masker *masker;        /* NULL without secure aggregation */
 
     /* While the task is busy, these are its own. */
     fl_task task;
@@ -55,6 +57,18 @@ static size_t model_bytes(const fl_client *client) {
     return (size_t)client->slicing.values * sizeof(float);
 }
 
+/* What may be uploaded for the assignment that is done, or NULL. */
+static fl_bytes *update(const fl_client *client) {
+    if (client->done == 0 || client->working.task != FL__TASK__TASK_TRAIN || client->declined)
+        return NULL;
+    return client->masker ? fl_masker_update(client->masker, client->done) : client->delta;
+}
+
+static bool awaits_mask(const fl_client *client) {
+    return client->done != 0 && client->working.task == FL__TASK__TASK_TRAIN && !client->declined &&
+           !update(client);
+}
+
 static void report(fl_client *client, bool heartbeat) {
     Fl__Metric metrics[FL_MAX_METRICS];
     Fl__Metric *listed[FL_MAX_METRICS];
@@ -69,7 +83,12 @@ static void report(fl_client *client, bool heartbeat) {
     body.held_round = (uint64_t)client->held_round;
     body.saved_run = client->finish.run;
     body.saved_round = client->finish.round;
-    body.done = client->done;
+    body.done = awaits_mask(client) ? 0 : client->done;
+    Fl__MaskingReport masking;
+    if (client->masker) {
+        fl_masker_report(client->masker, &masking);
+        body.masking = &masking;
+    }
     body.epsilon = client->epsilon;
     if (client->done != 0) {
         body.warning = client->warning.message;
@@ -142,6 +161,8 @@ static void take_order(fl_client *client, const Fl__Message *message) {
         atomic_store(&client->task.cancelled, true);
         fl_transfer_stop(&client->transfer, &client->machine);
     }
+    if (client->masker)
+        fl_masker_take_order(client->masker, message);
     if (terms->rounds > client->finish.round || terms->run != client->finish.run)
         client->uplink.finished_round = 0;
     for (uint32_t server = 0; server < given->n_server_ports; server++) {
@@ -292,6 +313,10 @@ static void on_done(fl_client *client, const fl_task *task) {
         client->done = work->id;
         client->done_seconds = fl_recipe_protects(client->guard.recipe, FL_LEVEL_ANY) ? 0 : task->seconds;
         client->changed = true;
+        if (client->masker && awaits_mask(client))
+            fl_masker_offer(client->masker,
+                            &(fl_plain_update){work->id, work->round, work->rounds, work->turns,
+                                               client->weights, client->delta, client->working_scales});
         if (!client->settings.is_virtual)
             say_result(client);
     }
@@ -309,7 +334,7 @@ static bool holds_model(const fl_client *client) {
 static void start_transfer(fl_client *client, bool upload) {
     const assignment *order = &client->order;
     uint64_t credit = upload ? order->upload_credit : order->download_credit;
-    if (credit == 0 || credit == client->transfer_credit)
+    if (credit == 0 || credit == client->transfer_credit || (upload && !update(client)))
         return;
     client->transfer_credit = credit;
     if (!upload) {
@@ -320,13 +345,15 @@ static void start_transfer(fl_client *client, bool upload) {
             return;
         }
     }
+    bool masked = upload && client->masker;
     fl_transfer_plan plan = {upload,
-                             client->slicing,
+                             masked ? fl_masked_slicing(client->slicing) : client->slicing,
                              credit,
                              order->generation,
                              order->model_round,
-                             upload ? client->delta : client->weights,
-                             client->uplink.peer_timeout};
+                             upload ? update(client) : client->weights,
+                             client->uplink.peer_timeout,
+                             masked};
     client->transfer = fl_transfer_start(&client->machine, &plan);
 }
 
@@ -349,8 +376,6 @@ static void advance(fl_client *client, const fl_event *event) {
     if (order->task == FL__TASK__TASK_FINISH && client->finish.run == order->run &&
         (int64_t)client->finish.round == order->model_round) {
         fl_uplink_leave(&client->machine, "");
-    } else if (client->done == order->id && client->declined) {
-        return; /* it has nothing to upload */
     } else if (client->done == order->id || !holds_model(client)) {
         start_transfer(client, client->done == order->id);
         step_transfer(client, &(fl_event){.type = FL_EVENT_TIMER});
@@ -364,13 +389,27 @@ static void advance(fl_client *client, const fl_event *event) {
     }
 }
 
+/* A virtual trainer lives on until its round is unmasked, so it gives up its model meanwhile. */
+static void advance_masker(fl_client *client) {
+    fl_masker_advance(client->masker);
+    if (!client->settings.is_virtual || client->order.task != FL__TASK__TASK_IDLE || client->task.busy)
+        return;
+    client->held_generation = 0;
+    fl_bytes_drop(&client->weights);
+    fl_bytes_drop(&client->delta);
+}
+
 static void step(fl_machine *machine, const fl_event *event) {
     fl_client *client = (fl_client *)machine;
     bool beat = false;
     if (fl_uplink_step(&client->uplink, machine, event, &beat))
         take_order(client, event->message);
+    else if (event->type == FL_EVENT_DONE && client->masker && fl_masker_finish(client->masker, event->task))
+        client->changed = true;
     else if (event->type == FL_EVENT_DONE)
         on_done(client, event->task);
+    if (!machine->ended && client->masker)
+        advance_masker(client);
     if (!machine->ended)
         advance(client, event);
     if ((beat && !client->settings.is_virtual) || client->changed || machine->ended)
@@ -408,12 +447,14 @@ bool fl_client_missed_model(const fl_machine *machine) {
 
 bool fl_client_is_idle(const fl_machine *machine) {
     const fl_client *client = (const fl_client *)machine;
-    return client->order.task == FL__TASK__TASK_IDLE && !client->task.busy;
+    return client->order.task == FL__TASK__TASK_IDLE && !client->task.busy &&
+           (!client->masker || fl_masker_is_idle(client->masker));
 }
 
 static void destroy(fl_machine *machine) {
     fl_client *client = (fl_client *)machine;
     fl_transfer_stop(&client->transfer, NULL);
+    fl_masker_free(client->masker);
     fl_bytes_release(client->weights);
     fl_bytes_release(client->delta);
     fl_bytes_release(client->scales);
@@ -431,6 +472,10 @@ fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine
                     destroy);
     client->settings = *settings;
     fl_status status = fl_guard_open(&client->guard, settings, error);
+    if (status == FL_OK && job->recipe.privacy.secure_aggregation) {
+        client->masker = fl_masker_new(&client->machine, &client->settings);
+        status = client->masker ? FL_OK : FL_NO_MEMORY(error);
+    }
     if (status != FL_OK) {
         destroy(&client->machine);
         return status;

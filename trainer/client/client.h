@@ -6,6 +6,7 @@
 #include "job/job.h"
 #include "job/store.h"
 #include "net/sight.h"
+#include "privacy/session.h"
 #include "trainer/client/learner.h"
 
 /* Everything is borrowed for the machine's life. */
@@ -18,7 +19,8 @@ typedef struct {
     bool is_virtual; /* exists for one assignment, in the scheduler's process, and says nothing */
     fl_learner *learner;
     fl_store *store;
-    fl_store *witness; /* see fl_budget_open */
+    fl_store *witness;  /* see fl_budget_open */
+    fl_keyring keyring; /* for secure aggregation, unless it is virtual */
     /* Keeps the finished model. Called on another thread. */
     fl_status (*save_model)(void *context, int64_t round, const fl_weights *weights, const fl_scale *scales,
                             fl_error *error);

@@ -88,6 +88,7 @@ fl_status fl_trainer_shell_connect(fl_trainer_shell *shell, fl_learner *learner,
                                    .learner = learner,
                                    .store = &shell->store.store,
                                    .witness = &shell->witness.store,
+                                   .keyring = {&shell->role.roster, shell->role.keys.secret.signing},
                                    .save_model = save_model,
                                    .context = shell};
     FL_TRY(fl_client_new(&settings, &shell->machine, error));
