@@ -4,6 +4,7 @@
 #include "job/keys.h"
 #include "job/recipe_keys.h"
 #include "job/scaling.h"
+#include "nn/description/description.h"
 #include "tools/fl_jobgen/folders.h"
 #include "tools/fl_jobgen/plan.h"
 #include "tools/fl_jobgen/privacy_plan.h"
@@ -16,7 +17,7 @@
 typedef struct {
     const char *out;
     fl_words set;
-    bool print, new_keys, keys, json;
+    bool print, new_keys, keys, layers, json;
 } options;
 
 static const fl_option option_table[] = {
@@ -28,6 +29,7 @@ static const fl_option option_table[] = {
     {"new-keys", NULL, FL_OPTION_FLAG, offsetof(options, new_keys),
      "Replace the roles' keys; every site then needs its new folder", 0, 0},
     {"keys", NULL, FL_OPTION_FLAG, offsetof(options, keys), "List the recipe keys", 0, 0},
+    {"layers", NULL, FL_OPTION_FLAG, offsetof(options, layers), "List the types of model.layers", 0, 0},
     {"json", NULL, FL_OPTION_FLAG, offsetof(options, json), "Report as JSON", 0, 0},
 };
 
@@ -194,9 +196,9 @@ static fl_status make_site_key(const options *given, fl_error *error) {
 }
 
 static fl_status run(fl_words operands, options *given, fl_error *error) {
-    if (given->keys) {
+    if (given->keys || given->layers) {
         fl_text table = {0};
-        fl_keys_document(&table);
+        (given->keys ? fl_keys_document : fl_description_document)(&table);
         return print_text(&table, error);
     }
     if (operands.count == 0)

@@ -2,6 +2,8 @@
 #include "commands.h"
 #include "picture.h"
 
+#include "nn/graph.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -21,6 +23,9 @@ static void print_scores(const fl_totals *totals) {
 
 json_t *fl_describe_class(const fl_saved_model *model, const char *path, const float *logits) {
     size_t classes = (size_t)model->shape.classes;
+    const float both[] = {0, logits[0]}; /* one logit is the second class's, over the first's */
+    if (classes == 2 && fl_shape_size(fl_graph_output(model->graph)->shape) == 1)
+        logits = both;
     size_t best = 0;
     for (size_t i = 1; i < classes; i++)
         best = logits[i] > logits[best] ? i : best;

@@ -12,6 +12,9 @@ typedef struct {
     int64_t threads, top;
     double min_score;
     bool json, as_is;
+    const char *onnx;
+    bool encoded, every_step, external_data;
+    fl_words set;
 } fl_model_settings;
 
 #define FL_JSON_OPTION                                                                                       \
@@ -40,12 +43,22 @@ typedef struct {
 fl_status fl_saved_model_open(fl_saved_model *model, const char *path, fl_error *error);
 void fl_saved_model_close(fl_saved_model *model);
 
+/* A recipe's model, which has no file. `layout` receives the tensors; free it whatever the result. */
+bool fl_names_recipe(const char *path);
+fl_status fl_saved_model_plan(fl_saved_model *model, const char *recipe, fl_words assignments, fl_layout *layout, fl_error *error);
+
+/* The file's weights, in the order of the graph's layout. The caller frees them whatever the result. */
+fl_status fl_saved_model_read(const fl_saved_model *model, float **weights, fl_error *error);
+
 /* Makes the network and gives it the file's weights. */
 fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
                                fl_error *error);
 
 /* Refuses an option that only a detector takes, if it was given for another model. */
 fl_status fl_check_box_option(const fl_saved_model *model, const char *name, bool given, fl_error *error);
+
+/* Refuses a table's model whose columns' statistics were never pooled. */
+fl_status fl_check_scaling(const fl_saved_model *model, fl_error *error);
 
 /* What the verbs do differently for each kind of sample. */
 typedef struct {
@@ -79,10 +92,12 @@ fl_status fl_eval_detector(const fl_saved_model *model, const fl_model_settings 
 
 const fl_presenter *fl_presenter_of(const fl_saved_model *model);
 
-extern const fl_command fl_info_command, fl_eval_command, fl_predict_command;
+extern const fl_command fl_info_command, fl_eval_command, fl_predict_command, fl_export_command;
+
+fl_status fl_info_run(int argc, char **argv, fl_error *error);
 
 /* `inputs` are the operands after the model. */
-fl_status fl_info_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
+fl_status fl_export_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
                       fl_error *error);
 fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
                       fl_error *error);

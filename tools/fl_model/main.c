@@ -23,8 +23,8 @@ static fl_status run(const fl_command *command, model_action action, int argc, c
     return status;
 }
 
-static fl_status info(int argc, char **argv, fl_error *error) {
-    return run(&fl_info_command, fl_info_run, argc, argv, error);
+static fl_status export_model(int argc, char **argv, fl_error *error) {
+    return run(&fl_export_command, fl_export_run, argc, argv, error);
 }
 
 static fl_status eval(int argc, char **argv, fl_error *error) {
@@ -37,7 +37,8 @@ static fl_status predict(int argc, char **argv, fl_error *error) {
 
 int main(int argc, char **argv) {
     static const fl_subcommand verbs[] = {
-        {"info", &fl_info_command, info},
+        {"info", &fl_info_command, fl_info_run},
+        {"export", &fl_export_command, export_model},
         {"eval", &fl_eval_command, eval},
         {"predict", &fl_predict_command, predict},
         {"compile", &fl_compile_command, fl_compile_main},

@@ -56,44 +56,51 @@ fl_status fl_check_box_option(const fl_saved_model *model, const char *name, boo
     return FL_OK;
 }
 
-static fl_status load_weights(fl_saved_model *model, const fl_network_settings *settings, float *weights,
-                              fl_error *error) {
-    const fl_layout *layout = fl_graph_layout(model->graph);
-    FL_TRY(fl_safetensors_read(model->file, layout, weights, error));
-    for (int64_t i = 0; i < layout->size; i++) {
-        if (!isfinite(weights[i]))
-            return FL_REJECT(error, "%s holds NaN or infinity in %s; use an earlier model", model->path,
-                             fl_layout_at(layout, i)->name);
-    }
-    FL_TRY(fl_network_new(model->graph, settings, &model->network, error));
-    return fl_network_set_weights(model->network, weights, error);
-}
-
-fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
-                               fl_error *error) {
+fl_status fl_saved_model_read(const fl_saved_model *model, float **weights, fl_error *error) {
+    *weights = NULL;
     if (!model->graph)
         return FL_REJECT(error,
                          "%s has no flurry.model in its metadata, so its layers are unknown; use a model "
                          "that a Flurry job saved",
                          model->path);
-    int64_t size = fl_graph_layout(model->graph)->size;
-    if (size > fl_safetensors_layout(model->file)->size)
+    const fl_layout *layout = fl_graph_layout(model->graph);
+    if (layout->size > fl_safetensors_layout(model->file)->size)
         return FL_REJECT(error,
                          "%s holds fewer values than its model card needs; save it again with every tensor",
                          model->path);
+    *weights = malloc((size_t)layout->size * sizeof **weights);
+    if (!*weights)
+        return FL_NO_MEMORY(error);
+    FL_TRY(fl_safetensors_read(model->file, layout, *weights, error));
+    for (int64_t i = 0; i < layout->size; i++) {
+        if (!isfinite((*weights)[i]))
+            return FL_REJECT(error, "%s holds NaN or infinity in %s; use an earlier model", model->path,
+                             fl_layout_at(layout, i)->name);
+    }
+    return FL_OK;
+}
+
+static fl_status make_network(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
+                              const float *weights, fl_error *error) {
     fl_device device;
     FL_TRY(fl_device_choose(settings->device, 0, &device, error));
     if (device.sees_gpu) /* with none in sight, the CPU needs no excuse */
         fl_log("%s", device.note);
-    float *weights = malloc((size_t)size * sizeof *weights);
-    if (!weights)
-        return FL_NO_MEMORY(error);
     fl_network_settings network = {.device = device.name,
                                    .deterministic = true,
                                    .threads = (int)settings->threads,
                                    .max_batch = max_batch,
                                    .max_clicks = max_batch * FL_MAX_SESSION_CLICKS};
-    fl_status status = load_weights(model, &network, weights, error);
+    FL_TRY(fl_network_new(model->graph, &network, &model->network, error));
+    return fl_network_set_weights(model->network, weights, error);
+}
+
+fl_status fl_saved_model_start(fl_saved_model *model, const fl_model_settings *settings, int64_t max_batch,
+                               fl_error *error) {
+    float *weights = NULL;
+    fl_status status = fl_saved_model_read(model, &weights, error);
+    if (status == FL_OK)
+        status = make_network(model, settings, max_batch, weights, error);
     free(weights);
     return status;
 }

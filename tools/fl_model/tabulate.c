@@ -15,7 +15,7 @@ static void print_input(const fl_saved_model *model) {
            table->id_columns, fl_table_summarise(table).text);
 }
 
-static fl_status check_scaling(const fl_saved_model *model, fl_error *error) {
+fl_status fl_check_scaling(const fl_saved_model *model, fl_error *error) {
     if (model->shape.table->pooled == 0)
         return FL_OK;
     return FL_REJECT(error, "%s lacks the mean and std of its columns; use a model that a job saved",
@@ -45,7 +45,7 @@ static fl_status print_scores(const fl_figure *figures, size_t count, int64_t ro
 
 static fl_status evaluate(const fl_saved_model *model, const fl_model_settings *settings,
                           const fl_dataset *splits[2], fl_error *error) {
-    FL_TRY(check_scaling(model, error));
+    FL_TRY(fl_check_scaling(model, error));
     fl_batcher *batcher = NULL;
     fl_roc roc = {0};
     fl_row_counts counts = {0};
@@ -77,11 +77,10 @@ static fl_status print_row(const fl_saved_model *model, const fl_model_settings 
                            int64_t line, const float *outputs, fl_error *error) {
     const fl_table *table = model->shape.table;
     double value = outputs[0] * table->label->scale.deviation + table->label->scale.mean;
-    const float both[] = {0, outputs[0]};
     json_t *result =
         fl_table_regresses(table)
             ? json_pack("{s:o, s:o}", "input", fl_json_text(path), "value", fl_json_number(value))
-            : fl_describe_class(model, path, fl_table_outputs(model->graph) == 1 ? both : outputs);
+            : fl_describe_class(model, path, outputs);
     if (json_object_set_new(result, "line", json_integer(line)) != 0) {
         json_decref(result);
         return FL_NO_MEMORY(error);
@@ -128,7 +127,7 @@ static fl_status predict_file(const fl_saved_model *model, const fl_model_settin
 
 static fl_status predict(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
                          fl_error *error) {
-    FL_TRY(check_scaling(model, error));
+    FL_TRY(fl_check_scaling(model, error));
     FL_TRY(fl_saved_model_start(model, settings, FL_TABLE_BATCH, error));
     fl_batcher *batcher = NULL;
     float *outputs = calloc(FL_TABLE_BATCH * fl_table_outputs(model->graph), sizeof *outputs);

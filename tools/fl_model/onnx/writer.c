@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { IR_VERSION = 8, OPERATOR_SET = 17, MAX_ATTRIBUTES = 8, MAX_MESSAGE = INT32_MAX - 1024 };
-enum { LARGE_TENSOR = 1024 /* bytes */, DATA_ALIGNMENT = 4096 };
+enum { MAX_SCOPE = 64, LARGE_TENSOR = 1024 /* bytes */, DATA_ALIGNMENT = 4096 };
 
 /* Each fl_text is a list of pointers. */
 struct fl_onnx {
@@ -51,7 +51,7 @@ static char *keep_text(fl_onnx *onnx, const char *text) {
 
 /* No tensor of a graph has a name that ends like these. */
 static char *new_name(fl_onnx *onnx, const char *kind) {
-    char name[128];
+    char name[MAX_SCOPE + 64];
     fl_format(name, sizeof name, "%s/%s_%zu", onnx->scope, kind, onnx->names++);
     return keep_text(onnx, name);
 }
@@ -140,10 +140,36 @@ const char *fl_onnx_node(fl_onnx *onnx, const char *type, size_t count, const ch
     return output;
 }
 
-void fl_onnx_output(fl_onnx *onnx, const char *name, const char *value, size_t rank,
+void fl_onnx_output(fl_onnx *onnx, const char *name, const char *value, fl_onnx_type type, size_t rank,
                     const fl_onnx_axis *axes) {
     add_node(onnx, "Identity", 1, &value, name);
-    push(onnx, &onnx->outputs, new_value(onnx, name, FL_ONNX_FLOAT, rank, axes));
+    push(onnx, &onnx->outputs, new_value(onnx, name, type, rank, axes));
+}
+
+static json_t *port_to_json(const Onnx__Value *value) {
+    const Onnx__TensorType *tensor = value->type->tensor_type;
+    json_t *shape = json_array();
+    for (size_t i = 0; i < tensor->shape->n_dim; i++) {
+        const Onnx__Dimension *side = tensor->shape->dim[i];
+        if (json_array_append_new(shape, side->dim_param ? json_string(side->dim_param) : json_integer(side->dim_value)) != 0) {
+            json_decref(shape);
+            return NULL;
+        }
+    }
+    const char *type = tensor->elem_type == FL_ONNX_FLOAT ? "float32" : tensor->elem_type == FL_ONNX_DOUBLE ? "float64" : "int64";
+    return json_pack("{s:s, s:s, s:o}", "name", value->name, "type", type, "shape", shape);
+}
+
+json_t *fl_onnx_ports(const fl_onnx *onnx, bool outputs) {
+    const fl_text *list = outputs ? &onnx->outputs : &onnx->inputs;
+    json_t *ports = onnx->failed ? NULL : json_array();
+    for (size_t i = 0; ports && i < count_of(list); i++) {
+        if (json_array_append_new(ports, port_to_json(item_of(list, i))) != 0) {
+            json_decref(ports);
+            return NULL;
+        }
+    }
+    return ports;
 }
 
 static void set_attribute(fl_onnx *onnx, const char *name, Onnx__Attribute__Type type,
@@ -179,13 +205,6 @@ void fl_onnx_set_number(fl_onnx *onnx, const char *name, double value) {
     set_attribute(onnx, name, ONNX__ATTRIBUTE__TYPE__FLOAT, &attribute);
 }
 
-void fl_onnx_set_word(fl_onnx *onnx, const char *name, const char *word) {
-    Onnx__Attribute attribute = ONNX__ATTRIBUTE__INIT;
-    attribute.n_strings = 1;
-    attribute.strings = (char **)keep(onnx, (const void *)&word, sizeof word);
-    set_attribute(onnx, name, ONNX__ATTRIBUTE__TYPE__STRINGS, &attribute);
-}
-
 static const char *add_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type, size_t rank,
                               const int64_t *shape, const void *values) {
     Onnx__Tensor tensor = ONNX__TENSOR__INIT;
@@ -195,27 +214,31 @@ static const char *add_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type
     tensor.has_data_type = tensor.has_raw_data = true;
     tensor.data_type = (int32_t)type;
     tensor.raw_data.data = (uint8_t *)values;
-    tensor.raw_data.len = type == FL_ONNX_INT64 ? sizeof(int64_t) : sizeof(float);
+    tensor.raw_data.len = type == FL_ONNX_FLOAT ? sizeof(float) : sizeof(int64_t);
     for (size_t i = 0; i < rank; i++)
         tensor.raw_data.len *= (size_t)shape[i];
     push(onnx, &onnx->tensors, keep(onnx, &tensor, sizeof tensor));
     return tensor.name;
 }
 
-const char *fl_onnx_tensor(fl_onnx *onnx, const char *name, size_t rank, const int64_t *shape,
-                           const float *values) {
+const char *fl_onnx_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type, size_t rank, const int64_t *shape,
+                           const void *values) {
     for (size_t i = 0; name && !onnx->failed && i < count_of(&onnx->tensors); i++)
         if (strcmp(((Onnx__Tensor *)item_of(&onnx->tensors, i))->name, name) == 0)
             return name;
-    return add_tensor(onnx, name, FL_ONNX_FLOAT, rank, shape, values);
+    return add_tensor(onnx, name, type, rank, shape, values);
 }
 
-float *fl_onnx_room(fl_onnx *onnx, int64_t count) {
-    return keep(onnx, NULL, (size_t)count * sizeof(float));
+void *fl_onnx_room(fl_onnx *onnx, int64_t count, size_t size) {
+    return keep(onnx, NULL, (size_t)count * size);
 }
 
 const char *fl_onnx_number(fl_onnx *onnx, double value) {
     return add_tensor(onnx, NULL, FL_ONNX_FLOAT, 0, NULL, keep(onnx, &(float){(float)value}, sizeof(float)));
+}
+
+const char *fl_onnx_double(fl_onnx *onnx, double value) {
+    return add_tensor(onnx, NULL, FL_ONNX_DOUBLE, 0, NULL, keep(onnx, &value, sizeof value));
 }
 
 const char *fl_onnx_integer(fl_onnx *onnx, int64_t value) {
@@ -225,6 +248,28 @@ const char *fl_onnx_integer(fl_onnx *onnx, int64_t value) {
 const char *fl_onnx_integers(fl_onnx *onnx, size_t count, const int64_t *values) {
     return add_tensor(onnx, NULL, FL_ONNX_INT64, 1, &(int64_t){(int64_t)count},
                       keep(onnx, values, count * sizeof *values));
+}
+
+const char *fl_onnx_cast(fl_onnx *onnx, const char *value, fl_onnx_type type) {
+    const char *output = FL_NODE(onnx, "Cast", value);
+    fl_onnx_set_integer(onnx, "to", type);
+    return output;
+}
+
+const char *fl_onnx_reshape(fl_onnx *onnx, const char *value, size_t rank, const int64_t *shape) {
+    return FL_NODE(onnx, "Reshape", value, fl_onnx_integers(onnx, rank, shape));
+}
+
+const char *fl_onnx_transpose(fl_onnx *onnx, const char *value, size_t rank, const int64_t *order) {
+    const char *output = FL_NODE(onnx, "Transpose", value);
+    fl_onnx_set_integers(onnx, "perm", rank, order);
+    return output;
+}
+
+const char *fl_onnx_along(fl_onnx *onnx, const char *type, int64_t axis, size_t count, const char *const *inputs) {
+    const char *output = fl_onnx_node(onnx, type, count, inputs);
+    fl_onnx_set_integer(onnx, "axis", axis);
+    return output;
 }
 
 static Onnx__Entry *new_size_entry(fl_onnx *onnx, const char *key, size_t size) {
