@@ -80,16 +80,18 @@ static fl_status read_items(const fl_entry_table *table, const fl_value *mapping
     return FL_OK;
 }
 
-/* The item whose key is a type. Beside other items, `input` says what a layer reads. */
+/* The item whose key is a type. Beside another type, or with a name for its value, `input` says what a layer
+ * reads. */
 static const fl_value *find_keyed_type(const fl_entry_table *table, const fl_value *mapping) {
     const fl_value *found = NULL;
     for (size_t i = 0; i < mapping->count; i++) {
         const fl_value *item = &mapping->items[i];
-        if (mapping->count > 1 && is_link(table, item->key))
-            continue;
-        if (match_type(table, item->key))
+        const bool may_link = mapping->count > 1 && is_link(table, item->key);
+        if (!may_link && match_type(table, item->key))
             return item;
-        found = found ? found : item;
+        const fl_value *first = item->kind == FL_VALUE_LIST && item->count > 0 ? item->items : item;
+        if (mapping->count == 1 || (match_type(table, item->key) && first->kind != FL_VALUE_TEXT))
+            found = item;
     }
     return found;
 }
@@ -106,7 +108,7 @@ static fl_status read_mapping(const fl_entry_table *table, const fl_value *mappi
         return read_items(table, mapping, item, entry, error);
     }
     const fl_value *keyed = find_keyed_type(table, mapping);
-    if (!keyed || (mapping->count > 1 && !match_type(table, keyed->key)))
+    if (!keyed)
         return FL_REJECT(error, "it has no `type: ...`");
     FL_TRY(find_type(table, keyed->key, entry, error));
     const fl_setting_use *first = entry->type->settings;

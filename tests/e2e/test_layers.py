@@ -110,13 +110,16 @@ MISTAKES = [
     ([CONV, "{conv: 4, kernel: 11}", "linear"], 1, ["layer conv2", "4x10x13", "11x11"]),
     ([CONV, "reshape: [7, 7]", "linear"], 1, ["layer reshape1", "4x10x13", "1x7x7"]),
     ([CONV, "slice: {start: 2, end: 9}", "linear"], 1, ["layer slice1", "4x10x13", "7x10x13"]),
-    ([CONV, "global_avg_pool: 3", "linear"], 1, ["layer global_avg_pool1", "4x10x13", "4x3x3"]),
+    ([CONV, "global_avg_pool: 3", "linear"], 1, ["layer pool1", "4x10x13", "4x3x3"]),
     ([CONV, "linear: {in_features: 500}"], 1, ["layer fc1", "500", "4x10x13", "520"]),
     ([CONV, "linear: 9"], 1, ["layer fc1", "9x1x1", "5x1x1"]),
     ([CONV, "linear: 9", "loss"], 1, ["layer fc1", "9x1x1", "5x1x1"]),
     ([CONV, "{conv: 6, kernel: 1, groups: 3}", "linear"], 1, ["layer conv2", "4", "3"]),
     ([CONV, "group_norm: 3", "linear"], 1, ["layer gn1", "4", "3"]),
     (["input: [1, 28, 28]", "linear"], 0, ["layer input", "1x28x28", "3x12x15"]),
+    (["{input: [1, 28, 28], divide_by: 1}", "linear"], 0, ["layer input", "1x28x28", "3x12x15"]),
+    ([CONV, "{input: a, outputs: 5}"], 1, ["layer 2", "no `type"]),
+    (["{max_pool: 3, padding: 2}", "linear"], 0, ["layer pool1", "half its kernel"]),
     (["relu", "convv: 4"], 1, ["layer 2", 'did you mean "conv"']),
     (["{conv: 4, kernal: 3}", "linear"], 0, ["layer 1 (conv)", 'did you mean "kernel"']),
     (["conv: 4", "linear"], 0, ["kernel is missing"]),
@@ -165,7 +168,7 @@ def test_a_model_that_cannot_train_is_refused(tmp_path, model, data, words):
 
 def test_info_on_a_ready_made_recipe_needs_no_data_and_writes_nothing(tmp_path):
     info = run_json("fl_model", "info", "mnist_cnn", cwd=tmp_path)
-    assert (info["parameters"], shapes(info)["max_pool2"]) == (1663370, [64, 7, 7])
+    assert (info["parameters"], shapes(info)["pool2"]) == (1663370, [64, 7, 7])
     flops = {layer["name"]: layer["flops"] for layer in info["layers"]}
     assert (flops["conv2"], flops["fc1"]) == (2 * 64 * 14 * 14 * 32 * 25, 2 * 3136 * 512)
     assert info["flops"] == sum(flops.values())

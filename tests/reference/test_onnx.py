@@ -7,6 +7,7 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 
+import idle
 import numpy as np
 import onnx
 import onnxruntime
@@ -80,7 +81,7 @@ ON_PICTURES = [
         for kind in ("max", "avg")
         for settings in (
             "2", "3, stride: 2, padding: 1", "3, stride: 2, ceil: true", "[3, 4], stride: [2, 3], padding: 1, ceil: true",
-            "2, stride: 4, padding: 1, ceil: true", "4, stride: 2, padding: same", "[12, 15]", "3, padding: 2",
+            "2, stride: 4, padding: 1, ceil: true", "4, stride: 2, padding: same", "[12, 15]", "4, padding: 2",
         )
     ),
 ]  # fmt: skip
@@ -94,9 +95,9 @@ def test_a_layer(tmp_path, stem, tested):
     check_pictures(tmp_path, layers(f"{STEMS[stem]}, {tested}, linear"))
 
 
-def draw_window(draw):
+def draw_window(draw, most_padding):
     kernel = [draw.randint(1, 4) for _ in range(2)]
-    padding = draw.choice(["same", [draw.randrange(side) for side in kernel]])
+    padding = draw.choice(["same", [draw.randint(0, most_padding(side)) for side in kernel]])
     return {"kernel": kernel, "stride": [draw.randint(1, 3) for _ in range(2)], "padding": padding}
 
 
@@ -105,8 +106,8 @@ def test_random_windows_in_branches(tmp_path, seed):
     draw, entries = random.Random(seed), []
     for branch in range(4):
         entries += [
-            {"type": "conv", "outputs": draw.choice([3, 16]), "inputs": "input"} | draw_window(draw),
-            {"type": draw.choice(["max_pool", "avg_pool"]), "ceil": draw.random() < 0.7} | draw_window(draw),
+            {"type": "conv", "outputs": draw.choice([3, 16]), "inputs": "input"} | draw_window(draw, lambda side: side - 1),
+            {"type": draw.choice(["max_pool", "avg_pool"]), "ceil": draw.random() < 0.7} | draw_window(draw, lambda side: side // 2),
             {"type": "flatten", "name": branch},
         ]
     check_pictures(tmp_path, [*entries, {"concat": [0, 1, 2, 3]}, "linear"])
@@ -149,7 +150,7 @@ def test_a_trained_model_scores_alike_on_real_digits(tmp_path):
 
 
 def predict_next(model, labels, words):
-    best = predict(model, "--top", len(labels), *words)[0]
+    best = predict(model, "--top", 10_000, *words)[0]
     key = "item" if "items" in best else "word"
     found = {entry[key]: entry["probability"] for entry in best[f"{key}s"]}
     return [found[label] for label in labels]
@@ -264,3 +265,32 @@ def test_a_trained_table_model_takes_the_rows_own_values(tmp_path, model, label,
     else:
         for theirs in raw, bare:
             assert_same_scores(theirs, [answer["probabilities"] for answer in answers])
+
+
+def check_dlmdl(folder, path):
+    info = run_json("fl_model", "info", path, cwd=folder)
+    saved, card = save_random(folder, info), info["card"]
+    if card["input"] == "text":
+        labels = [label for label in card["labels"] if not label.startswith("<unused")]  # which come last
+        items = np.array([[2, 7, 3], [9, 4, 4]])
+        ours = [predict_next(saved, labels, [" ".join(labels[item] for item in row)]) for row in items]
+        items = np.insert(items, 0, labels.index("<eos>"), 1)
+        theirs = export(saved)(items=items, lengths=np.array([4, 4]))
+        theirs = {name: scores[:, : len(labels)] for name, scores in theirs.items()}
+    else:
+        pixels, ours = predict_pictures(saved, card["input"])
+        theirs = export(saved)(images=pixels)
+    assert_same_scores(theirs, ours)
+    return info
+
+
+@pytest.mark.parametrize("name", [name for name in idle.EXAMPLES if not name.endswith(("_dp", "_mp"))])
+def test_an_example_of_idles(tmp_path, name):
+    path = idle.example(name)
+    idle.write_data(path, tmp_path)
+    assert check_dlmdl(tmp_path, path)["parameters"] == idle.EXAMPLES[name]
+
+
+@pytest.mark.parametrize("make", [idle.branching, idle.reducing, lambda: idle.recurrent("gru")])
+def test_a_dlmdl_file(tmp_path, make):
+    check_dlmdl(tmp_path, idle.prepare(make(), tmp_path))

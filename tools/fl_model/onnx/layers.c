@@ -151,7 +151,7 @@ fl_translator *fl_translator_of(fl_layer_kind kind) {
         [FL_LAYER_PRELU] = prelu,
         [FL_LAYER_SIGMOID] = pointwise,
         [FL_LAYER_TANH] = pointwise,
-        [FL_LAYER_LRN] = fl_translate_lrn,
+        [FL_LAYER_LRN] = fl_translate_response_norm,
         [FL_LAYER_LSTM] = fl_translate_recurrent,
         [FL_LAYER_RNN] = fl_translate_recurrent,
         [FL_LAYER_CONCAT] = concat,

@@ -35,7 +35,7 @@ const char *fl_rows_as_sessions(const fl_translation *self, const char *rows, in
 
 /* Each gives the node's value. */
 typedef const char *fl_translator(const fl_translation *self, const fl_node *node);
-fl_translator fl_translate_convolution, fl_translate_pool, fl_translate_lrn, fl_translate_recurrent;
+fl_translator fl_translate_convolution, fl_translate_pool, fl_translate_response_norm, fl_translate_recurrent;
 
 /* NULL for a kind that only detectors have. */
 fl_translator *fl_translator_of(fl_layer_kind kind);

@@ -69,7 +69,7 @@ static const char *lrn_within_channel(fl_onnx *onnx, fl_lrn lrn, const char *inp
     return FL_NODE(onnx, "Div", input, value);
 }
 
-const char *fl_translate_lrn(const fl_translation *self, const fl_node *node) {
+const char *fl_translate_response_norm(const fl_translation *self, const fl_node *node) {
     fl_onnx *onnx = self->onnx;
     const fl_lrn lrn = node->layer.lrn;
     const char *value = fl_input_as_image(self, node, 0);
