@@ -14,7 +14,9 @@ SESSIONS = {"path": "absent/{id}", "vocabulary": 40}
 def write_recipe(folder, model, data=PICTURES, **more):
     """`model` is a list of layers, or the recipe's whole section."""
     path = folder / "job.yaml"
-    path.write_text(json.dumps({"model": {"layers": model} if isinstance(model, list) else model, "data": data} | more))
+    path.write_text(
+        json.dumps({"model": {"layers": model} if isinstance(model, list) else model, "data": data} | more)
+    )
     return path
 
 
@@ -28,7 +30,9 @@ def save_random(folder, info, seed=0):
     for tensor in info["tensors"]:
         name, shape = tensor["name"], tensor["shape"]
         deviation = np.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.5
-        values = random.uniform(0.5, 2, shape) if name.endswith("_var") else random.normal(0, deviation, shape)
+        values = (
+            random.uniform(0.5, 2, shape) if name.endswith("_var") else random.normal(0, deviation, shape)
+        )
         tensors[name] = values.astype(np.float32)
     path = folder / "model.safetensors"
     save_file(tensors, path, {"flurry.format": "1", "flurry.model": json.dumps(info["card"])})
@@ -36,7 +40,9 @@ def save_random(folder, info, seed=0):
 
 
 def predict(model, *inputs):
-    return [json.loads(line) for line in run("fl_model", "predict", model, "--json", *inputs).stdout.splitlines()]
+    return [
+        json.loads(line) for line in run("fl_model", "predict", model, "--json", *inputs).stdout.splitlines()
+    ]
 
 
 def predict_pictures(model, shape, count=3):

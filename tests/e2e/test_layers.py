@@ -9,7 +9,7 @@ import yaml
 from described import PICTURES, SESSIONS, describe, predict, predict_pictures, save_random, write_recipe
 from federation import read_metrics
 from safetensors.numpy import load_file
-from support import ROOT, refused, run, run_json
+from support import ROOT, read_split, refused, run, run_json
 
 MANUAL = ROOT / "docs/layers.md"
 DIGITS = {"path": "absent/{id}"}
@@ -24,7 +24,9 @@ def shapes(info):
 
 
 def simulate(folder, model, digits, name="job", **more):
-    recipe = write_recipe(folder, model, {"path": str(digits)}, **{"rounds": 1, "federation": {"trainers": 2}} | more)
+    recipe = write_recipe(
+        folder, model, {"path": str(digits)}, **{"rounds": 1, "federation": {"trainers": 2}} | more
+    )
     run("fl_sim", recipe, "--job-dir", folder / name)
     return folder / name / "model.safetensors"
 
@@ -33,18 +35,30 @@ def simulate(folder, model, digits, name="job", **more):
     "spelling",
     [
         "conv: {outputs: 4, kernel: 3}, relu, max_pool: 2, linear: 7, tanh, linear",
-        "{conv: 4, kernel: [3, 3], padding: valid}, {relu: }, {pool: '2'}, fc: 7, tanh, {type: fc, outputs: 5}",
-        "nn.Conv2d: {in_channels: 3, out_channels: 4, kernel_size: 3}, ReLU: {inplace: true}, MaxPool2d: 2, Flatten,"
+        "{conv: 4, kernel: [3, 3], padding: valid}, {relu: }, {pool: '2'}, fc: 7, tanh,"
+        "{type: fc, outputs: 5}",
+        "nn.Conv2d: {in_channels: 3, out_channels: 4, kernel_size: 3}, ReLU: {inplace: true},"
+        "MaxPool2d: 2, Flatten,"
         "Linear: {in_features: 120, out_features: 7}, Tanh, Linear, LogSoftmax",
-        "Input: [3, 12, 15], Conv2D: {filters: 4, kernel_size: 3, activation: relu}, MaxPooling2D: {pool_size: 2},"
+        "Input: [3, 12, 15], Conv2D: {filters: 4, kernel_size: 3, activation: relu},"
+        "MaxPooling2D: {pool_size: 2},"
         "Flatten, Dense: {units: 7, activation: tanh}, Dense: {units: 5, activation: softmax}",
     ],
 )
 def test_each_spelling_gives_the_same_layers(tmp_path, spelling):
-    found = [(layer["type"], layer["shape"], layer["parameters"]) for layer in describe(tmp_path, layers(spelling))["layers"]]
+    found = [
+        (layer["type"], layer["shape"], layer["parameters"])
+        for layer in describe(tmp_path, layers(spelling))["layers"]
+    ]
     assert found == [
-        ("input", [3, 12, 15], 0), ("conv", [4, 10, 13], 112), ("relu", [4, 10, 13], 0), ("max_pool", [4, 5, 6], 0),
-        ("linear", [7], 847), ("tanh", [7], 0), ("linear", [5], 40)]
+        ("input", [3, 12, 15], 0),
+        ("conv", [4, 10, 13], 112),
+        ("relu", [4, 10, 13], 0),
+        ("max_pool", [4, 5, 6], 0),
+        ("linear", [7], 847),
+        ("tanh", [7], 0),
+        ("linear", [5], 40),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -52,13 +66,18 @@ def test_each_spelling_gives_the_same_layers(tmp_path, spelling):
     [
         ("mnist_softmax", "linear"),
         ("mnist_mlp", "linear: 200, relu, linear: 200, relu, linear"),
-        ("lenet", "{conv: 20, kernel: 5}, relu, max_pool: 2, {conv: 50, kernel: 5}, relu, max_pool: 2, linear"),
+        (
+            "lenet",
+            "{conv: 20, kernel: 5}, relu, max_pool: 2, {conv: 50, kernel: 5}, relu, max_pool: 2, linear",
+        ),
     ],
 )
 def test_a_built_in_model_trains_as_its_description_does(tmp_path, digits, name, text):
     built_in = load_file(simulate(tmp_path, {"name": name}, digits, "built_in"))
     described = load_file(simulate(tmp_path, layers(text), digits))
-    assert {key: value.tobytes() for key, value in described.items()} == {key: value.tobytes() for key, value in built_in.items()}
+    assert {key: value.tobytes() for key, value in described.items()} == {
+        key: value.tobytes() for key, value in built_in.items()
+    }
 
 
 def manual_examples():
@@ -73,7 +92,13 @@ def test_the_manuals_examples_build_and_its_reference_is_the_programs(tmp_path):
 
 
 def test_the_manuals_branches_learn_and_the_file_alone_scores_them(tmp_path, digits):
-    model = simulate(tmp_path, manual_examples()[1]["model"], digits, rounds=4, local={"batch_size": 10, "optimizer": "adam", "lr": 0.003})
+    model = simulate(
+        tmp_path,
+        manual_examples()[1]["model"],
+        digits,
+        rounds=4,
+        local={"batch_size": 10, "optimizer": "adam", "lr": 0.003},
+    )
     accuracy = read_metrics(tmp_path / "job")[-1]["test"]["accuracy"]
     planned = run_json("fl_model", "info", tmp_path / "job.yaml")
     model = shutil.move(model, tmp_path / "alone.safetensors")
@@ -100,6 +125,33 @@ def test_one_logit_is_the_second_of_two_classes(tmp_path):
     logits = pixels.reshape(3, -1) @ weights["fc1.weight"][0] + weights["fc1.bias"]
     np.testing.assert_allclose(probabilities[:, 1], 1 / (1 + np.exp(-logits)), 1e-5)
     assert predict(model, "--as-is", tmp_path / "0.png")[0]["class"] == (logits[0] > 0)
+
+
+def assert_top_k(model, data, scores, labels):
+    """The job and `eval` both count the labels that are among the two best scores."""
+    ranks = (scores > scores[np.arange(len(labels)), labels, None]).sum(1)
+    assert (ranks < 1).mean() < (ranks < 2).mean() < 1
+    expected = pytest.approx({"accuracy": (ranks < 1).mean(), "top_k_accuracy": (ranks < 2).mean()})
+    for found in read_metrics(model.parent)[-1]["test"], run_json("fl_model", "eval", model, "--data", data):
+        assert {key: found[key] for key in ("accuracy", "top_k_accuracy")} == expected
+    assert f"top_k_accuracy {(ranks < 2).mean():.4f}" in run("fl_model", "eval", model, "--data", data).stdout
+
+
+def test_top_k_of_images(tmp_path, digits):
+    model = simulate(tmp_path, layers("linear, loss: {top_k: 2}"), digits, local={"steps": 1, "lr": 1e-4})
+    (images, labels), weights = read_split(digits, "t10k"), load_file(model)
+    scores = images.reshape(len(labels), -1) / 255 @ weights["fc1.weight"].T + weights["fc1.bias"]
+    assert_top_k(model, digits, scores, labels)
+
+
+def test_top_k_of_rows(tmp_path):
+    table, labels = tmp_path / "rows.csv", np.arange(60) % 5
+    table.write_text("x,kind\n" + "".join(f"{i % 7}.5,{'abcde'[label]}\n" for i, label in enumerate(labels)))
+    data = {"path": str(table), "test": str(table), "label": "kind"}
+    recipe = write_recipe(tmp_path, layers("linear, loss: {top_k: 2}"), data, rounds=1)
+    run("fl_sim", recipe, "--job-dir", tmp_path / "job")
+    model = tmp_path / "job/model.safetensors"
+    assert_top_k(model, table, np.array([row["probabilities"] for row in predict(model, table)]), labels)
 
 
 CONV = "{conv: 4, kernel: 3, name: a}"
@@ -145,7 +197,11 @@ MISTAKES = [
 @pytest.mark.parametrize(("entries", "blamed", "words"), MISTAKES, ids=lambda value: str(value)[:40])
 def test_a_mistake_is_refused_with_its_line_and_layer(tmp_path, entries, blamed, words):
     recipe = tmp_path / "job.yaml"
-    recipe.write_text("model:\n  layers:\n" + "".join(f"    - {entry}\n" for entry in entries) + yaml.safe_dump({"data": PICTURES}))
+    recipe.write_text(
+        "model:\n  layers:\n"
+        + "".join(f"    - {entry}\n" for entry in entries)
+        + yaml.safe_dump({"data": PICTURES})
+    )
     refused("fl_jobgen", recipe, "--print", words=[f"job.yaml:{3 + blamed}:", *words])
 
 
@@ -181,7 +237,9 @@ def test_info_on_a_ready_made_recipe_needs_no_data_and_writes_nothing(tmp_path):
 
 def test_info_names_what_a_branch_reads(tmp_path):
     recipe = write_recipe(tmp_path, layers("{conv: 3, kernel: 1}, add: [input, conv1], linear"))
-    assert re.search(r"^add1 +add +3x12x15 +0 +540 +input, conv1$", run("fl_model", "info", recipe).stdout, re.M)
+    assert re.search(
+        r"^add1 +add +3x12x15 +0 +540 +input, conv1$", run("fl_model", "info", recipe).stdout, re.M
+    )
 
 
 @pytest.mark.parametrize(
@@ -207,6 +265,8 @@ def test_export_refuses_what_it_cannot_do_and_spares_the_model(tmp_path):
     refused("fl_model", "export", model, "--onnx", target, "--every-step", words=["sessions or text"])
     refused("fl_model", "export", model, "--onnx", target, "--encoded", words=["tables"])
     assert model.read_bytes() == before and not target.parent.exists()
-    assert re.search(r"images +float32 +batch x 3 x 12 x 15", run("fl_model", "export", model, "--onnx", target).stdout)
+    assert re.search(
+        r"images +float32 +batch x 3 x 12 x 15", run("fl_model", "export", model, "--onnx", target).stdout
+    )
     detector = describe(tmp_path, {"name": "faster_rcnn_tiny"}, {"path": "absent/{id}", "classes": ["a"]})
     refused("fl_model", "export", save_random(tmp_path, detector), "--onnx", target, words=["detector"])

@@ -67,5 +67,7 @@ def test_a_description_is_its_module(tmp_path, twin):
         theirs = module(torch.from_numpy(pixels)).softmax(1).detach()
     np.testing.assert_allclose(ours, theirs, 1e-4)
     assert info["parameters"] == sum(weight.numel() for weight in module.parameters())
-    products = [layer["flops"] for layer in info["layers"] if layer["type"] in ("conv", "linear", "gru", "rnn")]
+    products = [
+        layer["flops"] for layer in info["layers"] if layer["type"] in ("conv", "linear", "gru", "rnn")
+    ]
     assert sum(products) * len(pixels) == counter.get_total_flops()

@@ -34,7 +34,9 @@ def export(model, *flags):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     for ports, found in (told["inputs"], session.get_inputs()), (told["outputs"], session.get_outputs()):
-        assert [(port["name"], port["shape"]) for port in ports] == [(port.name, port.shape) for port in found]
+        assert [(port["name"], port["shape"]) for port in ports] == [
+            (port.name, port.shape) for port in found
+        ]
     names = [port["name"] for port in told["outputs"]]
     return lambda **inputs: dict(zip(names, session.run(None, inputs), strict=True))
 
@@ -63,33 +65,62 @@ def test_a_built_in_classifier(tmp_path, name):
 
 
 ANYWHERE = [
-    "relu", "leaky_relu: 0.2", "elu: 0.7", "prelu", "prelu: false", "sigmoid", "tanh", "scale: -2.5", "dropout",
-    "batch_norm: {eps: 0.1}", "{group_norm: 2, eps: 0.1}", "{lrn: 3, alpha: 0.9, k: 1.5}", "{lrn: 3, alpha: 0, k: 2}",
-    "{lrn: 5, alpha: 0.9, beta: 1.25, within_channel: true}", "{conv: 4, kernel: 4, stride: 2, padding: same}",
-    "{conv: 6, kernel: [1, 3], padding: [0, 1], groups: 3, bias: false}", "{linear: 4, bias: false}",
-    "reshape: [2, 3, -1]", "flatten, tanh", "slice: {start: 1, end: -2}", "global_max_pool", "global_avg_pool",
-    "{lstm: 7, forget_bias: 1, single_bias: true}", "{lstm: 7, layers: 2, sequence: true}", "gru: 7, rnn: 6",
+    "relu",
+    "leaky_relu: 0.2",
+    "elu: 0.7",
+    "prelu",
+    "prelu: false",
+    "sigmoid",
+    "tanh",
+    "scale: -2.5",
+    "dropout",
+    "batch_norm: {eps: 0.1}",
+    "{group_norm: 2, eps: 0.1}",
+    "{lrn: 3, alpha: 0.9, k: 1.5}",
+    "{lrn: 3, alpha: 0, k: 2}",
+    "{lrn: 5, alpha: 0.9, beta: 1.25, within_channel: true}",
+    "{conv: 4, kernel: 4, stride: 2, padding: same}",
+    "{conv: 6, kernel: [1, 3], padding: [0, 1], groups: 3, bias: false}",
+    "{linear: 4, bias: false}",
+    "reshape: [2, 3, -1]",
+    "flatten, tanh",
+    "slice: {start: 1, end: -2}",
+    "global_max_pool",
+    "global_avg_pool",
+    "{lstm: 7, forget_bias: 1, single_bias: true}",
+    "{lstm: 7, layers: 2, sequence: true}",
+    "gru: 7, rnn: 6",
     "{gru: 7, single_bias: true, sequence: true}, last_step",
     *(f"tanh, {join}: [stem, tanh1, stem]" for join in ("add", "multiply", "maximum")),
     *(f"tanh, {{concat: [stem, tanh1], axis: {axis}}}" for axis in (1, 2, 3)),
     *(f"reduce: {how}" for how in ("sum", "mean", "max", "abs_sum", "square_sum")),
-]  # fmt: skip
+]
 ON_PICTURES = [
-    "slice: {start: 2, axis: 2}", "slice: {end: 4, axis: -1}", "{reduce: mean, axis: [2, 3]}", "global_avg_pool: [4, 5]",
+    "slice: {start: 2, axis: 2}",
+    "slice: {end: 4, axis: -1}",
+    "{reduce: mean, axis: [2, 3]}",
+    "global_avg_pool: [4, 5]",
     *(
         f"{{{kind}_pool: {settings}}}"
         for kind in ("max", "avg")
         for settings in (
-            "2", "3, stride: 2, padding: 1", "3, stride: 2, ceil: true", "[3, 4], stride: [2, 3], padding: 1, ceil: true",
-            "2, stride: 4, padding: 1, ceil: true", "4, stride: 2, padding: same", "[12, 15]", "4, padding: 2",
+            "2",
+            "3, stride: 2, padding: 1",
+            "3, stride: 2, ceil: true",
+            "[3, 4], stride: [2, 3], padding: 1, ceil: true",
+            "2, stride: 4, padding: 1, ceil: true",
+            "4, stride: 2, padding: same",
+            "[12, 15]",
+            "4, padding: 2",
         )
     ),
-]  # fmt: skip
+]
 STEMS = {"pictures": "{conv: 6, kernel: 3, padding: 1, name: stem}", "vectors": "{linear: 6, name: stem}"}
 
 
 @pytest.mark.parametrize(
-    ("stem", "tested"), [("pictures", text) for text in ANYWHERE + ON_PICTURES] + [("vectors", text) for text in ANYWHERE]
+    ("stem", "tested"),
+    [("pictures", text) for text in ANYWHERE + ON_PICTURES] + [("vectors", text) for text in ANYWHERE],
 )
 def test_a_layer(tmp_path, stem, tested):
     check_pictures(tmp_path, layers(f"{STEMS[stem]}, {tested}, linear"))
@@ -106,8 +137,10 @@ def test_random_windows_in_branches(tmp_path, seed):
     draw, entries = random.Random(seed), []
     for branch in range(4):
         entries += [
-            {"type": "conv", "outputs": draw.choice([3, 16]), "inputs": "input"} | draw_window(draw, lambda side: side - 1),
-            {"type": draw.choice(["max_pool", "avg_pool"]), "ceil": draw.random() < 0.7} | draw_window(draw, lambda side: side // 2),
+            {"type": "conv", "outputs": draw.choice([3, 16]), "inputs": "input"}
+            | draw_window(draw, lambda side: side - 1),
+            {"type": draw.choice(["max_pool", "avg_pool"]), "ceil": draw.random() < 0.7}
+            | draw_window(draw, lambda side: side // 2),
             {"type": "flatten", "name": branch},
         ]
     check_pictures(tmp_path, [*entries, {"concat": [0, 1, 2, 3]}, "linear"])
@@ -129,7 +162,12 @@ def test_unusual_ends(tmp_path, text, data):
 
 def test_weights_in_a_file_of_their_own(tmp_path):
     check_pictures(tmp_path, layers("linear: 300, linear"), PICTURES, "--external-data")
-    assert (tmp_path / "model.onnx").stat().st_size < 3000 < 4 * 300 * 540 < (tmp_path / "model.onnx.data").stat().st_size
+    assert (
+        (tmp_path / "model.onnx").stat().st_size
+        < 3000
+        < 4 * 300 * 540
+        < (tmp_path / "model.onnx.data").stat().st_size
+    )
 
 
 def test_a_trained_model_scores_alike_on_real_digits(tmp_path):
@@ -161,7 +199,9 @@ def predict_next(model, labels, words):
     [
         {"name": "gru4rec"},
         {"name": "gru4rec", "options": {"tied": True, "layers": 2, "dropout": 0.3, "negatives": 8}},
-        layers("embedding: 8, lstm: 8, add: [embedding1, lstm1], batch_norm, rnn: 9, linear: 6, tanh, linear"),
+        layers(
+            "embedding: 8, lstm: 8, add: [embedding1, lstm1], batch_norm, rnn: 9, linear: 6, tanh, linear"
+        ),
         layers("embedding: 8, reshape: [2, 2, 2], gru: 6, reshape: [2, 3], scores"),
     ],
     ids=str,
@@ -209,10 +249,15 @@ def write_table(path, seed):
     draw, lines = random.Random(seed), [",".join(COLUMNS)]
     for _ in range(60):
         cells = [
-            1_700_000_000 + draw.randrange(5), draw.choice(["Oslo", "Bern", "Graz", ""]), draw.choice(["a", "b", "c", ""]),
-            draw.choice([draw.randint(-900, 9000), "", -9]), draw.choice([0, 99, -9, 1, 2.5, 4]), f"b{draw.randrange(9)}",
-            draw.choice("xy"), round(draw.gauss(9000, 30), 2),
-        ]  # fmt: skip
+            1_700_000_000 + draw.randrange(5),
+            draw.choice(["Oslo", "Bern", "Graz", ""]),
+            draw.choice(["a", "b", "c", ""]),
+            draw.choice([draw.randint(-900, 9000), "", -9]),
+            draw.choice([0, 99, -9, 1, 2.5, 4]),
+            f"b{draw.randrange(9)}",
+            draw.choice("xy"),
+            round(draw.gauss(9000, 30), 2),
+        ]
         lines.append(",".join(map(str, cells)))
     path.write_text("\n".join(lines) + "\n")
 
@@ -237,7 +282,11 @@ def table_inputs(description, rows):
     [
         ({"name": "linear"}, "town", ""),
         ({"name": "mlp"}, "price", ""),
-        (layers("embedding: 3, concat: [input, embedding1], linear: 8, batch_norm, relu, linear: 1"), "kind", ""),
+        (
+            layers("embedding: 3, concat: [input, embedding1], linear: 8, batch_norm, relu, linear: 1"),
+            "kind",
+            "",
+        ),
         ({"name": "linear"}, "kind", "stamp town income level price"),
         ({"name": "linear"}, "kind", "town shop brand income level"),
         ({"name": "linear"}, "price", "stamp income level shop brand"),
@@ -248,7 +297,13 @@ def test_a_trained_table_model_takes_the_rows_own_values(tmp_path, model, label,
     for site in range(2):
         write_table(tmp_path / f"site{site}.csv", site)
     columns = COLUMNS | dict.fromkeys(ignored.split(), "ignore")
-    data = {"path": str(tmp_path / "site{id}.csv"), "label": label, "columns": columns, "missing": -9, "test": 0.2}
+    data = {
+        "path": str(tmp_path / "site{id}.csv"),
+        "label": label,
+        "columns": columns,
+        "missing": -9,
+        "test": 0.2,
+    }
     recipe = write_recipe(tmp_path, model, data, rounds=2, federation={"trainers": 2})
     run("fl_sim", recipe, "--job-dir", tmp_path / "job")
     saved = tmp_path / "job/model.safetensors"
@@ -261,7 +316,9 @@ def test_a_trained_table_model_takes_the_rows_own_values(tmp_path, model, label,
     if label == "price":
         ours, scale = [[answer["value"]] for answer in answers], description["columns"][-1]
         np.testing.assert_allclose(raw["value"], ours, 0, TOLERANCE)
-        np.testing.assert_allclose(bare["value"].astype(float) * scale["std"] + scale["mean"], ours, 0, TOLERANCE)
+        np.testing.assert_allclose(
+            bare["value"].astype(float) * scale["std"] + scale["mean"], ours, 0, TOLERANCE
+        )
     else:
         for theirs in raw, bare:
             assert_same_scores(theirs, [answer["probabilities"] for answer in answers])

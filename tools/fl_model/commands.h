@@ -45,7 +45,8 @@ void fl_saved_model_close(fl_saved_model *model);
 
 /* A recipe's model, which has no file. `layout` receives the tensors; free it whatever the result. */
 bool fl_names_recipe(const char *path);
-fl_status fl_saved_model_plan(fl_saved_model *model, const char *recipe, fl_words assignments, fl_layout *layout, fl_error *error);
+fl_status fl_saved_model_plan(fl_saved_model *model, const char *recipe, fl_words assignments,
+                              fl_layout *layout, fl_error *error);
 
 /* The file's weights, in the order of the graph's layout. The caller frees them whatever the result. */
 fl_status fl_saved_model_read(const fl_saved_model *model, float **weights, fl_error *error);
@@ -98,7 +99,7 @@ fl_status fl_info_run(int argc, char **argv, fl_error *error);
 
 /* `inputs` are the operands after the model. */
 fl_status fl_export_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
-                      fl_error *error);
+                        fl_error *error);
 fl_status fl_eval_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,
                       fl_error *error);
 fl_status fl_predict_run(fl_saved_model *model, const fl_model_settings *settings, fl_words inputs,

@@ -2,6 +2,7 @@
 
 #include "base/figure.h"
 #include "base/file.h"
+#include "nn/graph.h"
 #include "trainer/learner/task.h"
 
 #include <string.h>
@@ -50,6 +51,7 @@ static fl_status print_json(const fl_saved_model *model, const fl_totals *totals
                             fl_error *error) {
     fl_figure figures[FL_MAX_FIGURES];
     size_t count = fl_task_type_of(model->shape.kind)->figures(totals, false, figures);
+    count = fl_append_top_k(model->graph, totals, figures, count);
     json_t *result = json_object();
     int failed = 0;
     for (size_t i = 1; i <= count; i++) { /* the loss last */
@@ -85,6 +87,8 @@ fl_status fl_eval_by_totals(const fl_saved_model *model, const fl_model_settings
     fl_status status = settings->json ? print_json(model, &totals, more, error) : FL_OK;
     if (!settings->json)
         presenter->print_scores(&totals);
+    if (!settings->json && model->graph->objective.top_k > 0)
+        printf("top_k_accuracy %.4f\n", (double)totals.in_top_k / (double)totals.samples);
     json_decref(more);
     return status;
 }

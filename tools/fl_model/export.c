@@ -42,9 +42,11 @@ static fl_status check_target(const char *model, const char *path, fl_error *err
 static fl_status check(const fl_saved_model *model, const fl_model_settings *settings, fl_error *error) {
     const fl_sample_kind kind = model->graph->sample_kind;
     if (kind == FL_SAMPLE_SCENE)
-        return FL_REJECT(error, "%s is a detector, which cannot be exported; torchvision loads it as it is", model->path);
+        return FL_REJECT(error, "%s is a detector, which cannot be exported; torchvision loads it as it is",
+                         model->path);
     if (settings->every_step && kind != FL_SAMPLE_SESSION)
-        return FL_REJECT(error, "--every-step is for models of sessions or text, and %s is not one", model->path);
+        return FL_REJECT(error, "--every-step is for models of sessions or text, and %s is not one",
+                         model->path);
     if (settings->encoded && kind != FL_SAMPLE_TABLE)
         return FL_REJECT(error, "--encoded is for models of tables, and %s is not one", model->path);
     fl_path data;
@@ -79,7 +81,8 @@ static fl_status report(const fl_onnx *onnx, const fl_model_settings *settings, 
                                fl_onnx_ports(onnx, false), "outputs", fl_onnx_ports(onnx, true));
     if (settings->json || !result)
         return fl_json_print(result, error);
-    printf("Wrote %s%s%s\n", settings->onnx, apart ? ", which must stay beside " : "", apart ? data.text : "");
+    printf("Wrote %s%s%s\n", settings->onnx, apart ? ", which must stay beside " : "",
+           apart ? data.text : "");
     print_ports("Input", json_object_get(result, "inputs"));
     print_ports("Output", json_object_get(result, "outputs"));
     json_decref(result);
@@ -92,10 +95,12 @@ static fl_status write_model(const fl_saved_model *model, const fl_model_setting
     for (size_t i = 0; i < FL_COUNT(keys); i++)
         if (fl_safetensors_metadata(model->file, keys[i]))
             fl_onnx_metadata(onnx, keys[i], fl_safetensors_metadata(model->file, keys[i]));
-    const fl_onnx_source source = {.graph = model->graph, .weights = weights,
+    const fl_onnx_source source = {.graph = model->graph,
+                                   .weights = weights,
                                    .table = settings->encoded ? NULL : model->shape.table,
                                    .regresses = model->shape.table && fl_table_regresses(model->shape.table),
-                                   .classes = model->shape.classes, .every_step = settings->every_step};
+                                   .classes = model->shape.classes,
+                                   .every_step = settings->every_step};
     if (source.table)
         FL_TRY(fl_check_scaling(model, error));
     FL_TRY(fl_onnx_translate(onnx, &source, error));

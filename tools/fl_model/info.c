@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
-static const fl_option options[] = {
-    {"set", "KEY=VALUE", FL_OPTION_LIST, offsetof(fl_model_settings, set), "Set a recipe key; may be repeated", 0, 0},
-    FL_JSON_OPTION};
+static const fl_option options[] = {{"set", "KEY=VALUE", FL_OPTION_LIST, offsetof(fl_model_settings, set),
+                                     "Set a recipe key; may be repeated", 0, 0},
+                                    FL_JSON_OPTION};
 
 const fl_command fl_info_command = {
     .name = "fl_model info",
@@ -36,12 +36,13 @@ static json_t *describe(const fl_saved_model *model, const fl_layout *layout) {
     const char *text = metadata(model, "flurry.round");
     const fl_graph *graph = model->graph;
     int64_t round = 0;
-    return json_pack("{s:O?, s:s?, s:o?, s:I, s:o, s:O?, s:o, s:o}", "model", json_object_get(model->card, "name"),
-                     "job", metadata(model, "flurry.job"), "round",
+    return json_pack("{s:O?, s:s?, s:o?, s:I, s:o, s:O?, s:o, s:o}", "model",
+                     json_object_get(model->card, "name"), "job", metadata(model, "flurry.job"), "round",
                      text && fl_parse_integer(text, &round) ? json_integer(round) : NULL, "parameters",
-                     (json_int_t)fl_layout_parameters(layout),
-                     "flops", graph ? json_integer((json_int_t)fl_layer_list_flops(graph)) : json_null(),
-                     "card", model->card, "layers", graph ? fl_layer_list_to_json(graph) : json_null(), "tensors", tensors);
+                     (json_int_t)fl_layout_parameters(layout), "flops",
+                     graph ? json_integer((json_int_t)fl_layer_list_flops(graph)) : json_null(), "card",
+                     model->card, "layers", graph ? fl_layer_list_to_json(graph) : json_null(), "tensors",
+                     tensors);
 }
 
 static void print_row(const char *indent, const char *name, const char *value) {
@@ -59,7 +60,8 @@ static void print_layers(const fl_saved_model *model) {
                                         [FL_SAMPLE_SCENE] = "the largest square picture and its proposals",
                                         [FL_SAMPLE_TEXT] = "a word",
                                         [FL_SAMPLE_TABLE] = "a row"};
-    printf("%-14s %.0f forward, for %s\n\n", "FLOPs", fl_layer_list_flops(model->graph), units[model->shape.kind]);
+    printf("%-14s %.0f forward, for %s\n\n", "FLOPs", fl_layer_list_flops(model->graph),
+           units[model->shape.kind]);
     fl_layer_list_print(model->graph);
     puts("\nTensors");
 }
@@ -93,7 +95,8 @@ static fl_status inform(const char *path, const fl_model_settings *settings, fl_
     fl_status status = is_recipe ? fl_saved_model_plan(&model, path, settings->set, &planned, error)
                                  : fl_saved_model_open(&model, path, error);
     if (status == FL_OK)
-        status = report(&model, is_recipe ? &planned : fl_safetensors_layout(model.file), settings->json, error);
+        status =
+            report(&model, is_recipe ? &planned : fl_safetensors_layout(model.file), settings->json, error);
     fl_layout_free(&planned);
     fl_saved_model_close(&model);
     return status;

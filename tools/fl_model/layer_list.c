@@ -7,18 +7,36 @@
 
 /* As a description names them. */
 static const char *type_of(const fl_layer *layer) {
-    static const char *const types[FL_LAYER_COUNT] = {
-        [FL_LAYER_INPUT] = "input", [FL_LAYER_CONVOLUTION] = "conv", [FL_LAYER_LINEAR] = "linear",
-        [FL_LAYER_MAX_POOL] = "max_pool", [FL_LAYER_RELU] = "relu", [FL_LAYER_DROPOUT] = "dropout",
-        [FL_LAYER_EMBEDDING] = "embedding", [FL_LAYER_GRU] = "gru", [FL_LAYER_SCORES] = "scores",
-        [FL_LAYER_BATCH_NORM] = "batch_norm", [FL_LAYER_GROUP_NORM] = "group_norm", [FL_LAYER_ADD] = "add",
-        [FL_LAYER_UPSAMPLE_ADD] = "upsample_add", [FL_LAYER_ANCHOR_SCORES] = "anchor_scores",
-        [FL_LAYER_ROI_ALIGN] = "roi_align", [FL_LAYER_REGION_SCORES] = "region_scores",
-        [FL_LAYER_AVERAGE_POOL] = "avg_pool", [FL_LAYER_LEAKY_RELU] = "leaky_relu", [FL_LAYER_ELU] = "elu",
-        [FL_LAYER_PRELU] = "prelu", [FL_LAYER_SIGMOID] = "sigmoid", [FL_LAYER_TANH] = "tanh",
-        [FL_LAYER_LRN] = "lrn", [FL_LAYER_LSTM] = "lstm", [FL_LAYER_RNN] = "rnn", [FL_LAYER_CONCAT] = "concat",
-        [FL_LAYER_RESHAPE] = "reshape", [FL_LAYER_SLICE] = "slice", [FL_LAYER_REDUCTION] = "reduce",
-        [FL_LAYER_SCALE] = "scale"};
+    static const char *const types[FL_LAYER_COUNT] = {[FL_LAYER_INPUT] = "input",
+                                                      [FL_LAYER_CONVOLUTION] = "conv",
+                                                      [FL_LAYER_LINEAR] = "linear",
+                                                      [FL_LAYER_MAX_POOL] = "max_pool",
+                                                      [FL_LAYER_RELU] = "relu",
+                                                      [FL_LAYER_DROPOUT] = "dropout",
+                                                      [FL_LAYER_EMBEDDING] = "embedding",
+                                                      [FL_LAYER_GRU] = "gru",
+                                                      [FL_LAYER_SCORES] = "scores",
+                                                      [FL_LAYER_BATCH_NORM] = "batch_norm",
+                                                      [FL_LAYER_GROUP_NORM] = "group_norm",
+                                                      [FL_LAYER_ADD] = "add",
+                                                      [FL_LAYER_UPSAMPLE_ADD] = "upsample_add",
+                                                      [FL_LAYER_ANCHOR_SCORES] = "anchor_scores",
+                                                      [FL_LAYER_ROI_ALIGN] = "roi_align",
+                                                      [FL_LAYER_REGION_SCORES] = "region_scores",
+                                                      [FL_LAYER_AVERAGE_POOL] = "avg_pool",
+                                                      [FL_LAYER_LEAKY_RELU] = "leaky_relu",
+                                                      [FL_LAYER_ELU] = "elu",
+                                                      [FL_LAYER_PRELU] = "prelu",
+                                                      [FL_LAYER_SIGMOID] = "sigmoid",
+                                                      [FL_LAYER_TANH] = "tanh",
+                                                      [FL_LAYER_LRN] = "lrn",
+                                                      [FL_LAYER_LSTM] = "lstm",
+                                                      [FL_LAYER_RNN] = "rnn",
+                                                      [FL_LAYER_CONCAT] = "concat",
+                                                      [FL_LAYER_RESHAPE] = "reshape",
+                                                      [FL_LAYER_SLICE] = "slice",
+                                                      [FL_LAYER_REDUCTION] = "reduce",
+                                                      [FL_LAYER_SCALE] = "scale"};
     static const char *const joins[] = {
         [FL_COMBINE_SUM] = "add", [FL_COMBINE_PRODUCT] = "multiply", [FL_COMBINE_MAX] = "maximum"};
     return layer->kind == FL_LAYER_ELEMENTWISE ? joins[layer->combination] : types[layer->kind];
@@ -98,7 +116,8 @@ void fl_layer_list_print(const fl_graph *graph) {
     int width = 0;
     for (size_t i = 0; i < graph->count; i++)
         width = FL_MAX(width, (int)strlen(graph->nodes[i].name));
-    printf("%-*s  %-13s  %-12s  %10s  %12s  %s\n", width, "Layer", "Type", "Output", "Parameters", "FLOPs", "Reads");
+    printf("%-*s  %-13s  %-12s  %10s  %12s  %s\n", width, "Layer", "Type", "Output", "Parameters", "FLOPs",
+           "Reads");
     for (size_t i = 0; i < graph->count; i++)
         print_node(graph, i, width);
 }

@@ -65,9 +65,11 @@ static fl_status evaluate(const fl_saved_model *model, const fl_model_settings *
         status = FL_REJECT(error, "%s has no labelled rows for --split %s; choose another split or path",
                            settings->data, settings->split);
     fl_figure figures[FL_MAX_FIGURES];
-    if (status == FL_OK)
-        status = print_scores(figures, fl_table_figures(model->shape.table, NULL, &totals, &roc, figures),
-                              totals.samples, settings->json, error);
+    if (status == FL_OK) {
+        size_t count = fl_table_figures(model->shape.table, NULL, &totals, &roc, figures);
+        count = fl_append_top_k(model->graph, &totals, figures, count);
+        status = print_scores(figures, count, totals.samples, settings->json, error);
+    }
     fl_roc_free(&roc);
     fl_batcher_free(batcher);
     return status;
@@ -77,10 +79,9 @@ static fl_status print_row(const fl_saved_model *model, const fl_model_settings 
                            int64_t line, const float *outputs, fl_error *error) {
     const fl_table *table = model->shape.table;
     double value = outputs[0] * table->label->scale.deviation + table->label->scale.mean;
-    json_t *result =
-        fl_table_regresses(table)
-            ? json_pack("{s:o, s:o}", "input", fl_json_text(path), "value", fl_json_number(value))
-            : fl_describe_class(model, path, outputs);
+    json_t *result = fl_table_regresses(table) ? json_pack("{s:o, s:o}", "input", fl_json_text(path), "value",
+                                                           fl_json_number(value))
+                                               : fl_describe_class(model, path, outputs);
     if (json_object_set_new(result, "line", json_integer(line)) != 0) {
         json_decref(result);
         return FL_NO_MEMORY(error);

@@ -18,12 +18,13 @@ fl_status fl_examine(fl_network *network, fl_batcher *batcher, fl_samples sample
     return FL_OK;
 }
 
-static fl_status report_table(fl_network *network, const fl_table *table, fl_roc *roc, const fl_turn *turn,
-                              fl_error *error) {
+static fl_status report_table(fl_network *network, const fl_graph *graph, const fl_table *table, fl_roc *roc,
+                              const fl_turn *turn, fl_error *error) {
     fl_totals totals;
     fl_figure figures[FL_MAX_FIGURES];
     FL_TRY(fl_network_take_totals(network, &totals, error));
     size_t count = fl_table_figures(table, turn->scales, &totals, roc, figures);
+    count = fl_append_top_k(graph, &totals, figures, count);
     for (size_t i = 0; i < count; i++)
         if (figures[i].count > 0)
             fl_metrics_add(turn->metrics, figures[i].name, figures[i].sum, figures[i].count);
@@ -41,7 +42,7 @@ fl_status fl_examine_table(fl_network *network, const fl_graph *graph, fl_batche
     fl_roc roc = {0};
     fl_status status = fl_table_score(network, graph, batcher, samples, turn->cancelled, &roc, error);
     if (status == FL_OK)
-        status = report_table(network, fl_dataset_shape(samples.dataset).table, &roc, turn, error);
+        status = report_table(network, graph, fl_dataset_shape(samples.dataset).table, &roc, turn, error);
     fl_roc_free(&roc);
     return status;
 }

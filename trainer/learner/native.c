@@ -115,6 +115,8 @@ static fl_status report_totals(const native *self, const fl_turn *turn, bool tra
     size_t count = self->shape.table
                        ? fl_table_figures(self->shape.table, turn->scales, &totals, NULL, figures)
                        : fl_task_type_of(self->shape.kind)->figures(&totals, training, figures);
+    if (!training)
+        count = fl_append_top_k(self->graph, &totals, figures, count);
     for (size_t i = 0; i < count; i++)
         fl_metrics_add(turn->metrics, figures[i].name, figures[i].sum, figures[i].count);
     return FL_OK;

@@ -3,6 +3,7 @@
 #include "datasets/framing.h"
 #include "datasets/images.h"
 #include "datasets/table_rows.h"
+#include "nn/graph.h"
 
 #include <math.h>
 #include <string.h>
@@ -62,6 +63,13 @@ static size_t image_figures(const fl_totals *totals, bool training, fl_figure fi
     figures[0] = (fl_figure){"loss", totals->loss, (double)totals->samples};
     figures[1] = (fl_figure){"accuracy", (double)totals->correct, (double)totals->samples};
     return 2;
+}
+
+size_t fl_append_top_k(const fl_graph *graph, const fl_totals *totals, fl_figure figures[FL_MAX_FIGURES],
+                       size_t count) {
+    if (graph->objective.top_k > 0)
+        figures[count++] = (fl_figure){"top_k_accuracy", (double)totals->in_top_k, (double)totals->samples};
+    return count;
 }
 
 static json_t *write_session_input(const fl_data_shape *shape) {

@@ -28,4 +28,9 @@ typedef struct {
 
 const fl_task_type *fl_task_type_of(fl_sample_kind kind);
 
+/* Appends `top_k_accuracy` to a test's `count` figures if the graph's loss asks for it. Gives the new count.
+ */
+size_t fl_append_top_k(const fl_graph *graph, const fl_totals *totals, fl_figure figures[FL_MAX_FIGURES],
+                       size_t count);
+
 #endif

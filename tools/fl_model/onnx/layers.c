@@ -29,13 +29,17 @@ static const char *embedding(const fl_translation *self, const fl_node *node) {
     const char *known = FL_NODE(onnx, "GreaterOrEqual", self->ids, zero);
     const char *rows = FL_NODE(onnx, "Where", known, self->ids, zero);
     const char *vectors = FL_NODE(onnx, "Gather", fl_node_constant(self, node, 0), rows);
-    const char *mask = fl_onnx_reshape(onnx, fl_onnx_cast(onnx, known, FL_ONNX_FLOAT), FL_LIST(int64_t, 0, 0, 1));
+    const char *mask =
+        fl_onnx_reshape(onnx, fl_onnx_cast(onnx, known, FL_ONNX_FLOAT), FL_LIST(int64_t, 0, 0, 1));
     return reshape_to(self, FL_NODE(onnx, "Mul", vectors, mask), node->shape);
 }
 
 static const char *pointwise(const fl_translation *self, const fl_node *node) {
-    static const char *const types[FL_LAYER_COUNT] = {[FL_LAYER_RELU] = "Relu", [FL_LAYER_LEAKY_RELU] = "LeakyRelu",
-        [FL_LAYER_ELU] = "Elu", [FL_LAYER_SIGMOID] = "Sigmoid", [FL_LAYER_TANH] = "Tanh"};
+    static const char *const types[FL_LAYER_COUNT] = {[FL_LAYER_RELU] = "Relu",
+                                                      [FL_LAYER_LEAKY_RELU] = "LeakyRelu",
+                                                      [FL_LAYER_ELU] = "Elu",
+                                                      [FL_LAYER_SIGMOID] = "Sigmoid",
+                                                      [FL_LAYER_TANH] = "Tanh"};
     const char *output = FL_NODE(self->onnx, types[node->layer.kind], first_input(self, node));
     if (node->layer.kind == FL_LAYER_LEAKY_RELU || node->layer.kind == FL_LAYER_ELU)
         fl_onnx_set_number(self->onnx, "alpha", node->layer.slope);
@@ -77,7 +81,8 @@ static const char *group_norm(const fl_translation *self, const fl_node *node) {
         values[i] = 1;
     const char *ones = fl_onnx_tensor(onnx, NULL, FL_ONNX_FLOAT, 1, &groups, values);
     const char *zeros = fl_onnx_tensor(onnx, NULL, FL_ONNX_FLOAT, 1, &groups, values + groups);
-    const char *value = fl_onnx_reshape(onnx, first_input(self, node), FL_LIST(int64_t, 0, groups, fl_shape_size(node->shape) / groups));
+    const char *value = fl_onnx_reshape(onnx, first_input(self, node),
+                                        FL_LIST(int64_t, 0, groups, fl_shape_size(node->shape) / groups));
     value = FL_NODE(onnx, "InstanceNormalization", value, ones, zeros);
     fl_onnx_set_number(onnx, "epsilon", node->layer.epsilon);
     value = reshape_to(self, value, node->shape);
@@ -86,7 +91,8 @@ static const char *group_norm(const fl_translation *self, const fl_node *node) {
 }
 
 static const char *elementwise(const fl_translation *self, const fl_node *node) {
-    static const char *const types[] = {[FL_COMBINE_SUM] = "Add", [FL_COMBINE_PRODUCT] = "Mul", [FL_COMBINE_MAX] = "Max"};
+    static const char *const types[] = {
+        [FL_COMBINE_SUM] = "Add", [FL_COMBINE_PRODUCT] = "Mul", [FL_COMBINE_MAX] = "Max"};
     const char *value = first_input(self, node);
     for (size_t i = 1; i < node->input_count; i++)
         value = FL_NODE(self->onnx, types[node->layer.combination], value, self->values[node->inputs[i]]);
@@ -114,8 +120,11 @@ static const char *slice(const fl_translation *self, const fl_node *node) {
 }
 
 static const char *reduction(const fl_translation *self, const fl_node *node) {
-    static const char *const types[] = {[FL_COMBINE_SUM] = "ReduceSum", [FL_COMBINE_MAX] = "ReduceMax",
-        [FL_COMBINE_MEAN] = "ReduceMean", [FL_COMBINE_ABSOLUTE_SUM] = "ReduceL1", [FL_COMBINE_SQUARE_SUM] = "ReduceSumSquare"};
+    static const char *const types[] = {[FL_COMBINE_SUM] = "ReduceSum",
+                                        [FL_COMBINE_MAX] = "ReduceMax",
+                                        [FL_COMBINE_MEAN] = "ReduceMean",
+                                        [FL_COMBINE_ABSOLUTE_SUM] = "ReduceL1",
+                                        [FL_COMBINE_SQUARE_SUM] = "ReduceSumSquare"};
     fl_onnx *onnx = self->onnx;
     int64_t axes[FL_AXES];
     size_t count = 0;

@@ -3,17 +3,21 @@
 
 #include <stdlib.h>
 
-#define STEP_AXIS {0, "steps"}
+#define STEP_AXIS                                                                                            \
+    { 0, "steps" }
 
 const char *fl_input_as_vector(const fl_translation *self, const fl_node *node, size_t input) {
     const char *value = self->values[node->inputs[input]];
-    return fl_is_vector(self->graph->nodes[node->inputs[input]].shape) ? value : FL_NODE(self->onnx, "Flatten", value);
+    return fl_is_vector(self->graph->nodes[node->inputs[input]].shape)
+               ? value
+               : FL_NODE(self->onnx, "Flatten", value);
 }
 
 const char *fl_input_as_image(const fl_translation *self, const fl_node *node, size_t input) {
     const char *value = self->values[node->inputs[input]];
     const fl_shape shape = self->graph->nodes[node->inputs[input]].shape;
-    return fl_is_vector(shape) ? fl_onnx_reshape(self->onnx, value, FL_LIST(int64_t, 0, shape.channels, 1, 1)) : value;
+    return fl_is_vector(shape) ? fl_onnx_reshape(self->onnx, value, FL_LIST(int64_t, 0, shape.channels, 1, 1))
+                               : value;
 }
 
 const char *fl_image_as_value(const fl_translation *self, const fl_node *node, const char *image) {
@@ -24,7 +28,8 @@ const char *fl_node_constant(const fl_translation *self, const fl_node *node, si
     if (tensor >= node->tensor_count)
         return "";
     const fl_tensor *own = &self->graph->layout.tensors[node->first_tensor + tensor];
-    return fl_onnx_tensor(self->onnx, own->name, FL_ONNX_FLOAT, (size_t)own->rank, own->shape, self->weights + own->offset);
+    return fl_onnx_tensor(self->onnx, own->name, FL_ONNX_FLOAT, (size_t)own->rank, own->shape,
+                          self->weights + own->offset);
 }
 
 const char *fl_rows_as_sessions(const fl_translation *self, const char *rows, int64_t values) {
@@ -42,16 +47,21 @@ static void declare_inputs(fl_translation *self, const fl_table *table) {
         fl_translate_table(self, table);
     } else if (graph->sample_kind == FL_SAMPLE_TABLE) {
         if (graph->features > 0)
-            self->values[0] = fl_onnx_input(onnx, "features", FL_ONNX_FLOAT, FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, {graph->features, NULL}));
+            self->values[0] = fl_onnx_input(onnx, "features", FL_ONNX_FLOAT,
+                                            FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, {graph->features, NULL}));
         if (graph->id_columns > 0)
-            self->ids = fl_onnx_input(onnx, "ids", FL_ONNX_INT64, FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, {graph->id_columns, NULL}));
+            self->ids = fl_onnx_input(onnx, "ids", FL_ONNX_INT64,
+                                      FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, {graph->id_columns, NULL}));
     } else if (graph->sample_kind == FL_SAMPLE_SESSION) {
-        const char *items = fl_onnx_input(onnx, "items", FL_ONNX_INT64, FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, STEP_AXIS));
+        const char *items =
+            fl_onnx_input(onnx, "items", FL_ONNX_INT64, FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, STEP_AXIS));
         self->extent = FL_NODE(onnx, "Shape", items);
         self->ids = fl_onnx_reshape(onnx, items, FL_LIST(int64_t, -1, 1));
     } else {
-        const fl_onnx_axis axes[] = {FL_BATCH_AXIS, {shape.channels, NULL}, {shape.height, NULL}, {shape.width, NULL}};
-        self->values[0] = fl_image_as_value(self, graph->nodes, fl_onnx_input(onnx, "images", FL_ONNX_FLOAT, FL_COUNT(axes), axes));
+        const fl_onnx_axis axes[] = {
+            FL_BATCH_AXIS, {shape.channels, NULL}, {shape.height, NULL}, {shape.width, NULL}};
+        self->values[0] = fl_image_as_value(
+            self, graph->nodes, fl_onnx_input(onnx, "images", FL_ONNX_FLOAT, FL_COUNT(axes), axes));
     }
 }
 
@@ -75,10 +85,12 @@ static void declare_value(fl_onnx *onnx, const fl_table *table, const char *valu
         value = FL_NODE(onnx, "Mul", value, fl_onnx_double(onnx, table->label->scale.deviation));
         value = FL_NODE(onnx, "Add", value, fl_onnx_double(onnx, table->label->scale.mean));
     }
-    fl_onnx_output(onnx, "value", value, table ? FL_ONNX_DOUBLE : FL_ONNX_FLOAT, FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, {outputs, NULL}));
+    fl_onnx_output(onnx, "value", value, table ? FL_ONNX_DOUBLE : FL_ONNX_FLOAT,
+                   FL_LIST(fl_onnx_axis, FL_BATCH_AXIS, {outputs, NULL}));
 }
 
-static void declare_scores(const fl_translation *self, const fl_onnx_source *source, const char *logits, int64_t outputs) {
+static void declare_scores(const fl_translation *self, const fl_onnx_source *source, const char *logits,
+                           int64_t outputs) {
     fl_onnx *onnx = self->onnx;
     fl_onnx_axis axes[] = {FL_BATCH_AXIS, STEP_AXIS, {0}};
     const size_t rank = source->every_step ? 3 : 2;
@@ -103,7 +115,9 @@ fl_status fl_onnx_translate(fl_onnx *onnx, const fl_onnx_source *source, fl_erro
     for (size_t i = 1; i < graph->count; i++)
         if (!fl_translator_of(graph->nodes[i].layer.kind))
             return FL_REJECT(error, "layer %s has no form in ONNX", graph->nodes[i].name);
-    fl_translation self = {.onnx = onnx, .graph = graph, .weights = source->weights,
+    fl_translation self = {.onnx = onnx,
+                           .graph = graph,
+                           .weights = source->weights,
                            .values = (const char **)calloc(graph->count, sizeof(char *))};
     if (!self.values)
         return FL_NO_MEMORY(error);

@@ -15,7 +15,8 @@ static void copy_gates(const fl_translation *self, const fl_node *node, size_t i
     const int64_t gates = fl_recurrent_gates(kind), size = tensor->size / gates;
     for (int64_t gate = 0; gate < gates; gate++) {
         const int64_t ours = kind == FL_LAYER_GRU ? gru[gate] : kind == FL_LAYER_LSTM ? lstm[gate] : 0;
-        memcpy(target + gate * size, self->weights + tensor->offset + ours * size, (size_t)size * sizeof *target);
+        memcpy(target + gate * size, self->weights + tensor->offset + ours * size,
+               (size_t)size * sizeof *target);
     }
 }
 
@@ -24,7 +25,8 @@ static const char *weight(const fl_translation *self, const fl_node *node, size_
     float *values = fl_onnx_room(self->onnx, tensor->size, sizeof *values);
     if (values)
         copy_gates(self, node, index, values);
-    return fl_onnx_tensor(self->onnx, NULL, FL_ONNX_FLOAT, FL_LIST(int64_t, 1, tensor->shape[0], tensor->shape[1]), values);
+    return fl_onnx_tensor(self->onnx, NULL, FL_ONNX_FLOAT,
+                          FL_LIST(int64_t, 1, tensor->shape[0], tensor->shape[1]), values);
 }
 
 /* Both, one after the other. */
@@ -41,7 +43,8 @@ static const char *biases(const fl_translation *self, const fl_node *node) {
 /* From steps x batch x values to steps x 1 x batch x states. */
 static const char *run_cell(const fl_translation *self, const fl_node *node, const char *steps) {
     const fl_layer_kind kind = node->layer.kind;
-    const char *from_input = weight(self, node, FL_FROM_INPUT), *from_state = weight(self, node, FL_FROM_STATE);
+    const char *from_input = weight(self, node, FL_FROM_INPUT),
+               *from_state = weight(self, node, FL_FROM_STATE);
     const char *type = kind == FL_LAYER_GRU ? "GRU" : kind == FL_LAYER_LSTM ? "LSTM" : "RNN";
     const char *states = FL_NODE(self->onnx, type, steps, from_input, from_state, biases(self, node));
     fl_onnx_set_integer(self->onnx, "hidden_size", node->layer.outputs);
@@ -60,9 +63,11 @@ const char *fl_translate_recurrent(const fl_translation *self, const fl_node *no
         value = fl_onnx_transpose(onnx, value, FL_LIST(int64_t, 2, 0, 1, 3));
     } else {
         value = fl_onnx_transpose(onnx, fl_input_as_image(self, node, 0), FL_LIST(int64_t, 2, 0, 1, 3));
-        value = run_cell(self, node, fl_onnx_reshape(onnx, value, FL_LIST(int64_t, 0, 0, input.channels * input.width)));
+        value = run_cell(self, node,
+                         fl_onnx_reshape(onnx, value, FL_LIST(int64_t, 0, 0, input.channels * input.width)));
         if (!node->layer.last_step)
-            return fl_image_as_value(self, node, fl_onnx_transpose(onnx, value, FL_LIST(int64_t, 2, 1, 0, 3)));
+            return fl_image_as_value(self, node,
+                                     fl_onnx_transpose(onnx, value, FL_LIST(int64_t, 2, 1, 0, 3)));
         value = FL_NODE(onnx, "Gather", value, fl_onnx_integer(onnx, input.height - 1));
     }
     return fl_onnx_reshape(onnx, value, FL_LIST(int64_t, -1, node->layer.outputs));

@@ -21,8 +21,10 @@ typedef struct {
 } feature_blocks;
 
 static column_list list_columns(fl_onnx *onnx, const fl_table *table, fl_column_type type) {
-    column_list list = {(const fl_table_column **)fl_onnx_room(onnx, (int64_t)table->count, sizeof(void *)), 0};
-    for (const fl_table_column *column = table->columns; list.items && column < table->columns + table->count; column++)
+    column_list list = {(const fl_table_column **)fl_onnx_room(onnx, (int64_t)table->count, sizeof(void *)),
+                        0};
+    for (const fl_table_column *column = table->columns; list.items && column < table->columns + table->count;
+         column++)
         if (column->type == type && column != table->label)
             list.items[list.count++] = column;
     return list;
@@ -49,7 +51,8 @@ static int64_t find_markers(const fl_table *table, const fl_table_column *column
     return count;
 }
 
-static const char *find_missing(fl_onnx *onnx, const fl_table *table, column_list columns, const char *numbers) {
+static const char *find_missing(fl_onnx *onnx, const fl_table *table, column_list columns,
+                                const char *numbers) {
     const char *missing = FL_NODE(onnx, "IsNaN", numbers);
     int64_t most = 0;
     for (int64_t i = 0; i < columns.count; i++) {
@@ -63,7 +66,9 @@ static const char *find_missing(fl_onnx *onnx, const fl_table *table, column_lis
         for (int64_t k = find_markers(table, columns.items[i], markers + i * most); k < most; k++)
             markers[i * most + k] = NAN;
     const char *value = fl_onnx_reshape(onnx, numbers, FL_LIST(int64_t, 0, 0, 1));
-    value = FL_NODE(onnx, "Equal", value, fl_onnx_tensor(onnx, NULL, FL_ONNX_DOUBLE, FL_LIST(int64_t, columns.count, most), markers));
+    value =
+        FL_NODE(onnx, "Equal", value,
+                fl_onnx_tensor(onnx, NULL, FL_ONNX_DOUBLE, FL_LIST(int64_t, columns.count, most), markers));
     value = FL_NODE(onnx, "ReduceMax", fl_onnx_cast(onnx, value, FL_ONNX_FLOAT));
     fl_onnx_set_integers(onnx, "axes", FL_LIST(int64_t, 2));
     fl_onnx_set_integer(onnx, "keepdims", 0);
@@ -103,12 +108,15 @@ static void add_numbers(fl_onnx *onnx, const fl_table *table, feature_blocks *fe
     const char *numbers = declare(onnx, "numbers", FL_ONNX_DOUBLE, columns);
     const char *missing = find_missing(onnx, table, columns, numbers);
     const char *value = take_logarithms(onnx, columns, numbers);
-    value = FL_NODE(onnx, "Sub", value, fl_onnx_tensor(onnx, "input/mean", FL_ONNX_DOUBLE, 1, &columns.count, means));
-    value = FL_NODE(onnx, "Div", value, fl_onnx_tensor(onnx, "input/std", FL_ONNX_DOUBLE, 1, &columns.count, deviations));
+    value = FL_NODE(onnx, "Sub", value,
+                    fl_onnx_tensor(onnx, "input/mean", FL_ONNX_DOUBLE, 1, &columns.count, means));
+    value = FL_NODE(onnx, "Div", value,
+                    fl_onnx_tensor(onnx, "input/std", FL_ONNX_DOUBLE, 1, &columns.count, deviations));
     value = fl_onnx_cast(onnx, value, FL_ONNX_FLOAT);
     const char *least = fl_onnx_number(onnx, -FL_MAX_COLUMN_VALUE);
     value = FL_NODE(onnx, "Clip", value, least, fl_onnx_number(onnx, FL_MAX_COLUMN_VALUE));
-    features->blocks[features->block_count++] = FL_NODE(onnx, "Where", missing, fl_onnx_number(onnx, 0), value);
+    features->blocks[features->block_count++] =
+        FL_NODE(onnx, "Where", missing, fl_onnx_number(onnx, 0), value);
     if (flags)
         features->blocks[features->block_count++] = fl_onnx_cast(onnx, missing, FL_ONNX_FLOAT);
     features->width += (flags ? 2 : 1) * columns.count;
@@ -129,7 +137,8 @@ static void add_categories(fl_onnx *onnx, const fl_table *table, feature_blocks 
         }
     }
     const char *value = declare(onnx, "categories", FL_ONNX_INT64, columns);
-    value = fl_onnx_along(onnx, "Gather", 1, FL_LIST(const char *, value, fl_onnx_integers(onnx, (size_t)count, owners)));
+    value = fl_onnx_along(onnx, "Gather", 1,
+                          FL_LIST(const char *, value, fl_onnx_integers(onnx, (size_t)count, owners)));
     value = FL_NODE(onnx, "Equal", value, fl_onnx_integers(onnx, (size_t)count, codes));
     features->blocks[features->block_count++] = fl_onnx_cast(onnx, value, FL_ONNX_FLOAT);
 }
@@ -141,7 +150,9 @@ static const char *encode_features(fl_onnx *onnx, const fl_table *table) {
     add_numbers(onnx, table, &features);
     add_categories(onnx, table, &features);
     const char *all = fl_onnx_along(onnx, "Concat", 1, features.block_count, features.blocks);
-    return fl_onnx_along(onnx, "Gather", 1, FL_LIST(const char *, all, fl_onnx_integers(onnx, (size_t)table->features, features.sources)));
+    return fl_onnx_along(
+        onnx, "Gather", 1,
+        FL_LIST(const char *, all, fl_onnx_integers(onnx, (size_t)table->features, features.sources)));
 }
 
 /* The input is a bucket within its column; the embedding wants a place among all the buckets. */

@@ -5,7 +5,8 @@
 
 #include "model.h"
 
-#define FL_BATCH_AXIS {0, "batch"}
+#define FL_BATCH_AXIS                                                                                        \
+    { 0, "batch" }
 
 typedef struct {
     fl_onnx *onnx;

@@ -1,4 +1,5 @@
-/* The layers that slide a window. Runtimes differ over ceil_mode and auto_pad, so all padding is spelled out. */
+/* The layers that slide a window. Runtimes differ over ceil_mode and auto_pad, so all padding is spelled out.
+ */
 #include "translation.h"
 
 #include <math.h>
@@ -11,7 +12,8 @@ static int64_t overhang(fl_travel travel, int64_t side, int64_t places) {
 static void set_window(fl_onnx *onnx, fl_travel down, fl_travel across) {
     fl_onnx_set_integers(onnx, "kernel_shape", FL_LIST(int64_t, down.kernel, across.kernel));
     fl_onnx_set_integers(onnx, "strides", FL_LIST(int64_t, down.stride, across.stride));
-    fl_onnx_set_integers(onnx, "pads", FL_LIST(int64_t, down.before, across.before, down.after, across.after));
+    fl_onnx_set_integers(onnx, "pads",
+                         FL_LIST(int64_t, down.before, across.before, down.after, across.after));
 }
 
 const char *fl_translate_convolution(const fl_translation *self, const fl_node *node) {
@@ -25,15 +27,18 @@ const char *fl_translate_convolution(const fl_translation *self, const fl_node *
 }
 
 /* An overhang goes to ONNX as padding, where it would count in the last windows' divisors. */
-static const char *discount_overhang(const fl_translation *self, const fl_node *node, const char *means, int64_t below, int64_t beside) {
+static const char *discount_overhang(const fl_translation *self, const fl_node *node, const char *means,
+                                     int64_t below, int64_t beside) {
     const int64_t height = node->shape.height, width = node->shape.width;
     const int64_t down = node->slide.down.kernel, across = node->slide.across.kernel;
     float *factors = fl_onnx_room(self->onnx, height * width, sizeof *factors);
     for (int64_t i = 0; factors && i < height * width; i++) {
-        const int64_t cells = (down - (i / width + 1 == height ? below : 0)) * (across - (i % width + 1 == width ? beside : 0));
+        const int64_t cells =
+            (down - (i / width + 1 == height ? below : 0)) * (across - (i % width + 1 == width ? beside : 0));
         factors[i] = (float)(down * across) / (float)cells;
     }
-    return FL_NODE(self->onnx, "Mul", means, fl_onnx_tensor(self->onnx, NULL, FL_ONNX_FLOAT, FL_LIST(int64_t, height, width), factors));
+    return FL_NODE(self->onnx, "Mul", means,
+                   fl_onnx_tensor(self->onnx, NULL, FL_ONNX_FLOAT, FL_LIST(int64_t, height, width), factors));
 }
 
 const char *fl_translate_pool(const fl_translation *self, const fl_node *node) {
@@ -41,7 +46,8 @@ const char *fl_translate_pool(const fl_translation *self, const fl_node *node) {
     const bool is_max = node->layer.kind == FL_LAYER_MAX_POOL;
     const char *value = fl_input_as_image(self, node, 0);
     if (node->layer.fit == FL_FIT_GLOBAL)
-        return fl_image_as_value(self, node, FL_NODE(onnx, is_max ? "GlobalMaxPool" : "GlobalAveragePool", value));
+        return fl_image_as_value(self, node,
+                                 FL_NODE(onnx, is_max ? "GlobalMaxPool" : "GlobalAveragePool", value));
     const fl_shape input = self->graph->nodes[node->inputs[0]].shape;
     fl_travel down = node->slide.down, across = node->slide.across;
     const bool counts_padding = !is_max && node->slide.counts_padding && down.before + across.before > 0;

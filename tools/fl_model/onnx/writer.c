@@ -151,12 +151,15 @@ static json_t *port_to_json(const Onnx__Value *value) {
     json_t *shape = json_array();
     for (size_t i = 0; i < tensor->shape->n_dim; i++) {
         const Onnx__Dimension *side = tensor->shape->dim[i];
-        if (json_array_append_new(shape, side->dim_param ? json_string(side->dim_param) : json_integer(side->dim_value)) != 0) {
+        if (json_array_append_new(shape, side->dim_param ? json_string(side->dim_param)
+                                                         : json_integer(side->dim_value)) != 0) {
             json_decref(shape);
             return NULL;
         }
     }
-    const char *type = tensor->elem_type == FL_ONNX_FLOAT ? "float32" : tensor->elem_type == FL_ONNX_DOUBLE ? "float64" : "int64";
+    const char *type = tensor->elem_type == FL_ONNX_FLOAT    ? "float32"
+                       : tensor->elem_type == FL_ONNX_DOUBLE ? "float64"
+                                                             : "int64";
     return json_pack("{s:s, s:s, s:o}", "name", value->name, "type", type, "shape", shape);
 }
 
@@ -221,8 +224,8 @@ static const char *add_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type
     return tensor.name;
 }
 
-const char *fl_onnx_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type, size_t rank, const int64_t *shape,
-                           const void *values) {
+const char *fl_onnx_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type, size_t rank,
+                           const int64_t *shape, const void *values) {
     for (size_t i = 0; name && !onnx->failed && i < count_of(&onnx->tensors); i++)
         if (strcmp(((Onnx__Tensor *)item_of(&onnx->tensors, i))->name, name) == 0)
             return name;
@@ -266,7 +269,8 @@ const char *fl_onnx_transpose(fl_onnx *onnx, const char *value, size_t rank, con
     return output;
 }
 
-const char *fl_onnx_along(fl_onnx *onnx, const char *type, int64_t axis, size_t count, const char *const *inputs) {
+const char *fl_onnx_along(fl_onnx *onnx, const char *type, int64_t axis, size_t count,
+                          const char *const *inputs) {
     const char *output = fl_onnx_node(onnx, type, count, inputs);
     fl_onnx_set_integer(onnx, "axis", axis);
     return output;

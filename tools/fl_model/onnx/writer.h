@@ -47,8 +47,8 @@ void fl_onnx_set_integers(fl_onnx *onnx, const char *name, size_t count, const i
 void fl_onnx_set_number(fl_onnx *onnx, const char *name, double value);
 
 /* A constant whose values are borrowed. With a NULL name it gets one; a name that is taken adds nothing. */
-const char *fl_onnx_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type, size_t rank, const int64_t *shape,
-                           const void *values);
+const char *fl_onnx_tensor(fl_onnx *onnx, const char *name, fl_onnx_type type, size_t rank,
+                           const int64_t *shape, const void *values);
 
 /* Zeroed values that live as long as the writer, or NULL. */
 void *fl_onnx_room(fl_onnx *onnx, int64_t count, size_t size);
@@ -65,7 +65,8 @@ const char *fl_onnx_integers(fl_onnx *onnx, size_t count, const int64_t *values)
         __VA_ARGS__                                                                                          \
     }
 
-/* `FL_NODE(onnx, "Add", a, b)`. The order in which C evaluates arguments would show in the file, so at most one of them may add to it. */
+/* `FL_NODE(onnx, "Add", a, b)`. The order in which C evaluates arguments would show in the file, so at most
+ * one of them may add to it. */
 #define FL_NODE(onnx, type, ...) fl_onnx_node(onnx, type, FL_LIST(const char *, __VA_ARGS__))
 
 const char *fl_onnx_cast(fl_onnx *onnx, const char *value, fl_onnx_type type);
@@ -73,7 +74,8 @@ const char *fl_onnx_reshape(fl_onnx *onnx, const char *value, size_t rank, const
 const char *fl_onnx_transpose(fl_onnx *onnx, const char *value, size_t rank, const int64_t *order);
 
 /* A node that has an `axis`, such as Concat or Gather. */
-const char *fl_onnx_along(fl_onnx *onnx, const char *type, int64_t axis, size_t count, const char *const *inputs);
+const char *fl_onnx_along(fl_onnx *onnx, const char *type, int64_t axis, size_t count,
+                          const char *const *inputs);
 
 /* Writes atomically. If `*apart` is set, or the model would pass protobuf's limit of 2 GiB, its large tensors
  * go to "<path>.data", and `*apart` is set. */
