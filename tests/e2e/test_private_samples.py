@@ -44,6 +44,13 @@ def test_each_trainer_spends_its_own_budget_and_sends_no_figures(make_job):
     assert (job.folder / "undisturbed/model.safetensors").read_bytes() != job.model()
 
 
+def test_the_job_declares_what_leaves_without_noise(make_job):
+    job = make_job(BUDGET, shards=(40,))
+    said = job.generate().stderr
+    assert "shard sizes are public" in said and "no test metrics leave" in said
+    assert "test metrics leave the sites without noise" in job.generate({"privacy.dp.test_metrics": True}).stderr
+
+
 def test_it_learns_and_scores_when_that_is_allowed(tmp_path, digits):
     settings = NOISE | {
         "privacy.dp.test_metrics": True,
