@@ -48,7 +48,9 @@ def test_the_job_declares_what_leaves_without_noise(make_job):
     job = make_job(BUDGET, shards=(40,))
     said = job.generate().stderr
     assert "shard sizes are public" in said and "no test metrics leave" in said
-    assert "test metrics leave the sites without noise" in job.generate({"privacy.dp.test_metrics": True}).stderr
+    assert (
+        "test metrics leave the sites without noise" in job.generate({"privacy.dp.test_metrics": True}).stderr
+    )
 
 
 def test_it_learns_and_scores_when_that_is_allowed(tmp_path, digits):
@@ -299,3 +301,19 @@ def test_noise_from_the_command_line_replaces_the_files_epsilon(tmp_path):
     )
     dp = run_json("fl_jobgen", recipe, "--print", "--set", "privacy.dp.noise=2")["privacy"]["dp"]
     assert (dp["epsilon"], dp["noise"], dp["delta"], dp["clip"]) == (None, 2, 1e-5, 1)
+
+
+def test_the_shipped_recipe_spends_its_budget_and_no_more(tmp_path, digits):
+    simulate(tmp_path / "job", digits, {"rounds": 2}, recipe="mnist_private")
+    spent = read_metrics(tmp_path / "job")[-1]["epsilon_by_trainer"]
+    assert len(spent) == 4 and all(2.99 < one <= 3 for one in spent.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "goal"), [(1, 0.965), (4, 0.94)])
+def test_the_shipped_recipe_reaches_its_accuracy_on_mnist(tmp_path, mnist, count, goal):
+    simulate(tmp_path / "job", mnist, {"federation.trainers": count}, recipe="mnist_private", timeout=1800)
+    assert read_metrics(tmp_path / "job")[-1]["epsilon"] <= 3
+    assert (
+        run_json("fl_model", "eval", tmp_path / "job/model.safetensors", "--data", mnist)["accuracy"] >= goal
+    )
