@@ -71,6 +71,20 @@ void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weig
     add_scaled(sum, delta, count, (double)weight / (double)total * 0x1p40);
 }
 
+VECTORISED static void add_words(uint64_t *restrict sum, const char *restrict words, size_t count,
+                                 bool subtract) {
+    uint64_t flip = subtract ? UINT64_MAX : 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t term = 0;
+        memcpy(&term, words + i * sizeof term, sizeof term);
+        sum[i] += (term ^ flip) - flip;
+    }
+}
+
+void fl_fixed_add_words(uint64_t *sum, const void *words, size_t count, bool subtract) {
+    add_words(sum, words, count, subtract);
+}
+
 VECTORISED static void apply_scaled(float *after, const float *before, uint64_t *restrict sum, size_t count,
                                     double scale) {
     for (size_t i = 0; i < count; i++) {

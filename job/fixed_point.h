@@ -3,6 +3,7 @@
 #ifndef FL_JOB_FIXED_POINT_H
 #define FL_JOB_FIXED_POINT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,6 +18,9 @@ const char *fl_fixed_name_unfit(float value);
 
 /* Adds round(delta * weight / total * 2^40) to `sum`. Every delta is fit, and weight <= total. */
 void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weight, uint64_t total);
+
+/* Adds or subtracts 64-bit words, modulo 2^64. They need no alignment, and must not overlap the sum. */
+void fl_fixed_add_words(uint64_t *sum, const void *words, size_t count, bool subtract);
 
 /* Writes `before` plus the mean of the updates that `sum` holds, whose weights add up to `counted`, and
  * clears `sum`. `after` may be `before`. */

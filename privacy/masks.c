@@ -1,19 +1,12 @@
 #include "privacy/masks.h"
 
+#include "job/fixed_point.h"
+
 #include <openssl/evp.h>
 
 /* A span of words stays in the second-level cache while every mask passes over it, and a piece of one mask in
  * the first. */
 enum { SPAN_WORDS = 32768, PIECE_WORDS = 1024 };
-
-static void combine(uint64_t *restrict words, const uint64_t *restrict stream, size_t count, bool subtract) {
-    if (subtract)
-        for (size_t i = 0; i < count; i++)
-            words[i] -= stream[i];
-    else
-        for (size_t i = 0; i < count; i++)
-            words[i] += stream[i];
-}
 
 static bool apply_to_span(EVP_CIPHER_CTX *cipher, const fl_mask *mask, uint64_t *words, uint64_t first,
                           size_t count) {
@@ -29,13 +22,13 @@ static bool apply_to_span(EVP_CIPHER_CTX *cipher, const fl_mask *mask, uint64_t 
         int written = 0;
         if (EVP_EncryptUpdate(cipher, (uint8_t *)stream, &written, zeros, (int)(piece * sizeof *stream)) != 1)
             return false;
-        combine(words + at, stream, piece, mask->subtract);
+        fl_fixed_add_words(words + at, stream, piece, mask->subtract);
     }
     return true;
 }
 
-fl_status fl_masks_apply(const fl_mask *masks, size_t mask_count, uint64_t *words, int64_t first, size_t count,
-                         fl_error *error) {
+fl_status fl_masks_apply(const fl_mask *masks, size_t mask_count, uint64_t *words, int64_t first,
+                         size_t count, fl_error *error) {
     EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     bool good = cipher && EVP_EncryptInit_ex2(cipher, EVP_aes_128_ctr(), NULL, NULL, NULL) == 1;
     for (size_t at = 0; good && at < count; at += SPAN_WORDS)

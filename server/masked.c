@@ -2,6 +2,7 @@
  * any share is asked for, and takes the masks off just before it applies it. */
 #include "server/state.h"
 
+#include "job/fixed_point.h"
 #include "privacy/opening.h"
 
 #include <inttypes.h>
@@ -31,21 +32,12 @@ void fl_server_take_masking(fl_server *server, const Fl__ServerOrder *given) {
     memcpy(server->opening->data, given->opening.data, given->opening.len);
 }
 
-/* A frame is aligned only for float. */
-static void add_words(uint64_t *restrict sum, const char *restrict frame, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t word = 0;
-        memcpy(&word, frame + i * sizeof word, sizeof word);
-        sum[i] += word;
-    }
-}
-
 void fl_server_add_masked(fl_server *server) {
     for (uint32_t chunk = 0; chunk < server->upload_chunks; chunk++) {
         fl_range range = fl_slice_chunk(&server->uploads, server->settings.id, chunk);
         for (size_t i = 0; i < server->addend_count; i++)
-            add_words(server->sum + (range.begin - server->slice.begin),
-                      server->addends[i].staged[chunk]->data, (size_t)range.size);
+            fl_fixed_add_words(server->sum + (range.begin - server->slice.begin),
+                               server->addends[i].staged[chunk]->data, (size_t)range.size, false);
     }
 }
 
