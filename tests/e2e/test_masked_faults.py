@@ -3,8 +3,11 @@
 import shutil
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from federation import wait_until
+from ledgers import read_ledger
+from own_code import external_job, needs_plain_build, start_own, write_script
 from relay import DEAL, KEYS, MASK, RELEASE, SIGN, Relay
 
 SETTINGS = {"privacy.secure_aggregation": True, "network.local_sockets": False, "rounds": 2}
@@ -202,3 +205,75 @@ def test_trainers_that_are_given_different_terms_unmask_nothing(make_job):
     with Relay(job, lengthen):
         job.start().wait("scheduler", status=1)
     assert "round 1 cannot be unmasked" in job.log("scheduler") and not releases(job)
+
+
+@pytest.mark.parametrize("level", ["sample", *slow("trainer")])
+def test_a_sealed_round_that_is_finished_after_a_crash_is_charged_once(make_job, level):
+    job = make_job(SETTINGS | {"privacy.dp": {"level": level, "epsilon": 3}})
+    with Relay(job, gate := Gate([2], RELEASE, round=2)):
+        stop_after_two_have_released(job, gate)
+        job.start().wait()
+    gate.assert_one_update_a_round(job)
+    first, second = job.metrics()
+    assert first["epsilon"] < 2.9 < second["epsilon"] <= 3
+
+
+COUNTS_ITS_TURNS = """
+    model = load_file("start.safetensors")
+    for round in flurry.rounds(model, samples=1):
+        model["turns"] += 1
+        model["w"] += model["turns"] * (ID + 1)
+"""
+
+
+@needs_plain_build
+def test_python_trainers_finish_a_sealed_round_with_their_private_tensors(make_job):
+    start = {"w": np.zeros(1, np.float32), "turns": np.zeros(1, np.float32)}
+    job = external_job(make_job, start, SETTINGS | {"rounds": 3}, trainers=3, private=["turns"])
+    script = write_script(job.folder, COUNTS_ITS_TURNS)
+    with Relay(job, gate := Gate([2], RELEASE, round=2)):
+        start_own(job.start("scheduler", "server0"), script)
+        gate.wait()
+        wait_until(lambda: len(gate.shares) == 3 + 2, "shares")
+        job.kill(*job.roles)
+        gate.open()
+        start_own(job.start("scheduler", "server0"), script).wait()
+    gate.assert_one_update_a_round(job)
+    assert job.weights()["w"] == 2 * (1 + 2 + 3)
+
+
+STEPS_ONCE = """
+    model = load_file("start.safetensors")
+    for round in flurry.rounds(model, samples=10**ID):
+        model["w"][ID] += [0.5, 30, -40, 1][ID]
+"""
+
+
+@needs_plain_build
+def test_trainer_level_privacy_clips_under_the_masks_and_never_divides_by_the_survivors(make_job):
+    dp = {"privacy.dp": {"level": "trainer", "noise": 1e-6, "clip": 2}, "rounds": 1}
+    job = external_job(make_job, {"w": np.zeros(4, np.float32)}, SETTINGS | HASTY | dp, trainers=4)
+    with Relay(job, gate := Gate([3], MASK)):
+        start_own(job.start("scheduler", "server0"), write_script(job.folder, STEPS_ONCE))
+        gate.wait()
+        job.kill("trainer3")
+        job.wait()
+    np.testing.assert_allclose(job.weights()["w"], np.array([0.5, 2, -2, 0]) / 4, atol=1e-4)
+    assert read_ledger(job.dir, "scheduler") == [(1, 1e-6, 1)]
+
+
+CANCELS = """
+    model = load_file("start.safetensors")
+    for round in flurry.rounds(model, samples=1):
+        model["w"] += [1, -1][ID]
+"""
+
+
+@needs_plain_build
+def test_no_second_update_leaves_from_the_same_model_in_a_later_round(make_job):
+    job = external_job(make_job, {"w": np.zeros(1, np.float32)}, SETTINGS)
+    with Relay(job, gate := Gate([], None)):
+        start_own(job.start("scheduler", "server0"), write_script(job.folder, CANCELS))
+        job.wait("scheduler", status=1)
+    assert "round 1 began from the very same model" in job.log("scheduler")
+    assert set(gate.updates) == {(1, 0), (1, 1)}
