@@ -26,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=FASHION_MNIST, help="an IDX folder, which trainers load")
     parser.add_argument("--trainers", type=int, default=16)
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--turns", type=int, default=3, help="runs of each system; medians are shown")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
