@@ -41,7 +41,7 @@ class Run:
         return [row for shard in self.shards for row in shard]
 
 
-def run_flurry(recipe: str, data: Path, seed: int, folder: Path) -> Run:
+def run_flurry(recipe: str, data: Path, seed: int, folder: Path, *flags: str) -> Run:
     dealing = ["--partition", "natural", "--test", "0.25"] if recipe == "heart" else ["--test", "0.2"]
     commands = [
         [
@@ -56,7 +56,7 @@ def run_flurry(recipe: str, data: Path, seed: int, folder: Path) -> Run:
             "shards",
             *dealing,
         ],
-        ["fl_sim", recipe, "--set", "data.path=shards/{id}", "--set", f"seed={seed}", "--job-dir", "job"],
+        ["fl_sim", recipe, "--set", "data.path=shards/{id}", "--set", f"seed={seed}", "--job-dir", "job", *flags],
     ]
     folder.mkdir(parents=True, exist_ok=True)
     for name, *arguments in commands:
@@ -93,9 +93,10 @@ def score_plain_logistic(run: Run) -> float:
 
 
 class ClickNetwork(nn.Module):
-    def __init__(self, description: Description, example: Encoded) -> None:
+    def __init__(self, description: Description, example: Encoded, sparse: bool = False) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(sum(column.get("hash", 0) for column in description["columns"]), 8)
+        buckets = sum(column.get("hash", 0) for column in description["columns"])
+        self.embedding = nn.Embedding(buckets, 8, sparse=sparse)
         self.fc1 = nn.Linear(example.features.shape[1] + 8 * example.ids.shape[1], 64)
         self.fc2 = nn.Linear(64, 1)
         nn.init.normal_(self.embedding.weight, std=0.01)
@@ -109,22 +110,25 @@ class ClickNetwork(nn.Module):
 
 
 def train_locally(network: ClickNetwork, rows: Encoded, local: dict[str, Any]) -> dict[str, torch.Tensor]:
-    optimizer = torch.optim.Adam(network.parameters(), local["lr"])
+    for_rows = torch.optim.SparseAdam if network.embedding.sparse else torch.optim.Adam
+    optimizers = [
+        for_rows(network.embedding.parameters(), local["lr"]),
+        torch.optim.Adam([*network.fc1.parameters(), *network.fc2.parameters()], local["lr"]),
+    ]
     targets = torch.from_numpy(rows.labels).float()
     for _ in range(local["epochs"]):
         for chosen in torch.split(torch.randperm(len(targets)), local["batch_size"]):
-            optimizer.zero_grad()
+            network.zero_grad()
             loss = nn.functional.binary_cross_entropy_with_logits(network(rows, chosen), targets[chosen])
             torch.autograd.backward(loss)
-            optimizer.step()
+            for optimizer in optimizers:
+                optimizer.step()
     return network.state_dict()
 
 
-def score_pytorch(run: Run, seed: int) -> dict[str, float]:
-    """Federated averaging of the ctr network, with the recipe's settings."""
-    torch.manual_seed(seed)
+def federate(network: ClickNetwork, run: Run) -> None:
+    """Federated averaging, with the recipe's settings."""
     shards = [encode(run.description, shard) for shard in run.shards]
-    network = ClickNetwork(run.description, shards[0])
     shares = [len(shard) / len(run.train) for shard in run.shards]
     for _ in range(run.recipe["rounds"]):
         states = [train_locally(copy.deepcopy(network), shard, run.recipe["local"]) for shard in shards]
@@ -134,7 +138,14 @@ def score_pytorch(run: Run, seed: int) -> dict[str, float]:
                 for name in states[0]
             }
         )
+
+
+def score_pytorch(run: Run, seed: int, sparse: bool) -> dict[str, float]:
+    """With `sparse`, a step moves only the embedding's rows that its batch uses, as Flurry's does."""
+    torch.manual_seed(seed)
     test = encode(run.description, run.test)
+    network = ClickNetwork(run.description, test, sparse)
+    federate(network, run)
     chances = network(test, slice(None)).sigmoid().detach().double().numpy()
     return {"auc": float(roc_auc_score(test.labels, chances)), "loss": float(log_loss(test.labels, chances))}
 
@@ -142,7 +153,7 @@ def score_pytorch(run: Run, seed: int) -> dict[str, float]:
 def measure(tabular: Path, seed: int, folder: Path) -> dict[str, float]:
     heart = run_flurry("heart", tabular / "heart", seed, folder / "heart")
     ctr = run_flurry("ctr", tabular / "criteo", seed, folder / "ctr")
-    twin = score_pytorch(ctr, seed)
+    twin, dense = score_pytorch(ctr, seed, sparse=True), score_pytorch(ctr, seed, sparse=False)
     rate = encode(ctr.description, ctr.train).labels.mean()
     clicks = encode(ctr.description, ctr.test).labels
     figures = {
@@ -151,8 +162,10 @@ def measure(tabular: Path, seed: int, folder: Path) -> dict[str, float]:
         "heart: AUC, scikit-learn on plain numbers": score_plain_logistic(heart),
         "ctr: AUC, Flurry": ctr.figures["auc"],
         "ctr: AUC, PyTorch": twin["auc"],
+        "ctr: AUC, PyTorch with dense Adam": dense["auc"],
         "ctr: loss, Flurry": ctr.figures["loss"],
         "ctr: loss, PyTorch": twin["loss"],
+        "ctr: loss, PyTorch with dense Adam": dense["loss"],
         "ctr: loss of the click rate alone": float(log_loss(clicks, np.full(len(clicks), rate))),
     }
     for peer in ("scikit-learn", "scikit-learn on plain numbers"):

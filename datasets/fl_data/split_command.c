@@ -48,7 +48,7 @@ const fl_command fl_split_command = {
 static void print_sites(const fl_split *split) {
     enum { MOST_LISTED = 20 };
     const fl_vocabulary *names = fl_dataset_site_names(split->train);
-    if (strcmp(split->settings.name, "natural") != 0)
+    if (strcmp(split->settings.name, "natural") != 0 || split->settings.parts == 0)
         return;
     size_t count = fl_vocabulary_size(names);
     if (count > split->settings.parts)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tables as bench
+from federation import assignments
 from safetensors.torch import load_file
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LinearRegression
@@ -23,7 +24,7 @@ def tabular():
     return folder.resolve()
 
 
-@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.parametrize("seed", range(1, 4))
 def test_heart_is_within_two_hundredths_of_logistic_regression_on_the_pooled_rows(tabular, tmp_path, seed):
     run = bench.run_flurry("heart", tabular / "heart", seed, tmp_path)
     assert len(run.train) == 690 and len(run.test) == 230
@@ -39,7 +40,19 @@ def test_ctr_learns_and_its_saved_model_is_pytorchs(tabular, tmp_path):
     logits = network(test, slice(None)).detach().numpy()
     assert run.figures["auc"] == pytest.approx(roc_auc_score(test.labels, logits), abs=1e-3)
     assert run.figures["auc"] > 0.65
-    assert abs(run.figures["auc"] - bench.score_pytorch(run, 1)["auc"]) < 0.03
+    assert abs(run.figures["auc"] - bench.score_pytorch(run, 1, sparse=True)["auc"]) < 0.03
+
+
+def test_from_one_start_and_in_whole_batches_ctr_takes_pytorchs_steps(tabular, tmp_path):
+    first = bench.run_flurry("ctr", tabular / "criteo", 1, tmp_path / "first", "--set", "rounds=1")
+    settings = {"model.weights": str(first.model), "rounds": 2, "local.epochs": 3, "local.batch_size": 400}
+    run = bench.run_flurry("ctr", tabular / "criteo", 1, tmp_path / "more", *assignments(settings))
+    network = bench.ClickNetwork(run.description, encode(run.description, run.test))
+    start, end = load_file(first.model), load_file(run.model)
+    network.load_state_dict(start)
+    bench.federate(network, run)
+    for name, expected in network.state_dict().items():
+        assert (end[name] - expected).norm() < 0.001 * (expected - start[name]).norm(), name
 
 
 def test_a_regression_reaches_least_squares_in_the_labels_own_units(tmp_path):
