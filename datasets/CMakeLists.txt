@@ -16,7 +16,7 @@ flurry_library(fl_datasets
           formats/scenes/voc.c formats/scenes/voc_files.c formats/scenes/voc_write.c formats/scenes/voc_xml.c
           images.c parallel.c picture_files.c split_files.c words.c samples/text.c text/json_stream.c
           formats/cifar.c formats/leaf/leaf.c formats/leaf/leaf_json.c formats/pictures/class_folders.c
-          formats/pictures/label_file.c formats/pictures/pictures.c formats/text.c
+          formats/pictures/label_columns.c formats/pictures/label_file.c formats/pictures/pictures.c formats/text.c
           table.c table_settings.c table_wishes.c samples/rows.c text/numbers.c formats/csv/cells.c formats/csv/csv.c
           formats/csv/files.c formats/csv/layout.c formats/csv/reader.c formats/csv/records.c formats/csv/survey.c
   USES fl_base fl_image ${CSV_LIBRARY} PkgConfig::EXPAT PkgConfig::YAJL Threads::Threads)

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { CLASSES_SHOWN = 8 };
 
@@ -92,6 +93,20 @@ fl_status fl_class_names_sort(fl_vocabulary **names, fl_error *error) {
     return status;
 }
 
+/* "Cat" here and "cat" there would silently be two classes. Single letters are meant so. */
+static fl_status check_spelling(const char *name, const fl_data_shape *known, const fl_data_shape *own,
+                                fl_error *error) {
+    for (size_t i = 0; strlen(name) > 1 && i < (size_t)known->classes; i++) {
+        const char *twin = fl_vocabulary_id(known->vocabulary, i);
+        if (strcasecmp(name, twin) == 0 && fl_vocabulary_find(own->vocabulary, twin) < 0)
+            return FL_REJECT(error,
+                             "one part of the data has the class '%s', and another has '%s'; spell them "
+                             "alike, or list both in classes.txt",
+                             twin, name);
+    }
+    return FL_OK;
+}
+
 static fl_status widen_classes(fl_data_shape *shape, const fl_data_shape *other, fl_error *error) {
     if (!shape->vocabulary && other->vocabulary) {
         shape->vocabulary = fl_vocabulary_retain(other->vocabulary);
@@ -105,9 +120,12 @@ static fl_status widen_classes(fl_data_shape *shape, const fl_data_shape *other,
     FL_TRY(fl_vocabulary_new(&all, error));
     fl_status status = fl_class_names_merge(all, shape->vocabulary, error);
     int32_t label = 0;
-    for (size_t i = 0; status == FL_OK && i < (size_t)other->classes; i++)
-        if (fl_image_class_find(shape, fl_vocabulary_id(other->vocabulary, i), &label, error) != FL_OK)
-            status = fl_class_name_add(all, fl_vocabulary_id(other->vocabulary, i), &label, error);
+    for (size_t i = 0; status == FL_OK && i < (size_t)other->classes; i++) {
+        const char *name = fl_vocabulary_id(other->vocabulary, i);
+        if (fl_image_class_find(shape, name, &label, error) != FL_OK &&
+            (status = check_spelling(name, shape, other, error)) == FL_OK)
+            status = fl_class_name_add(all, name, &label, error);
+    }
     if (status == FL_OK && fl_vocabulary_size(all) > (size_t)shape->classes)
         status = fl_class_names_sort(&all, error);
     fl_data_shape_free(shape);

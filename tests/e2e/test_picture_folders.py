@@ -136,6 +136,10 @@ def test_junk_is_passed_over_and_a_broken_picture_is_named(trained, tmp_path):
         ("train/train_labeling.txt", "\ufeffimage_1\tdaisy\t0\r\n\r\nimage 2\trose\t10\r\nIMAGE_3\ttulip\t2"),
         ("train/labels.csv", 'My pictures\nfile;class\n"image_1.jpg";0\nimage 2.png;10\nimage_3.jpg;2\n;\n'),
         ("train.csv", "id,label\nimage_1,0\nimage 2,10\nimage_3,2\n"),
+        ("train.csv", ",label,File name,note\n0,0.0,image_1,a\n1,10.0,image 2,\n2,2.0,image_3,b\n"),
+        ("train.csv", "Image list,2024\nlesion_id,image_id,class\n7,image_1,0\n8,image 2,10\n9,image_3,2\n"),
+        ("train.csv", "Bild;Klasse\nimage_1;0\nimage 2;10\nimage_3;2\n"),
+        ("list.txt", 'class file age\n0 image_1 31\n10 "image 2" 45\n2 image_3 7\n'),
         ("list.txt", "train\\image_1.jpg 0\ntrain/image 2.png 10\n./train/image_3.jpg 2\n"),
     ],
 )
@@ -151,6 +155,60 @@ def test_a_label_file_gives_each_picture_its_class(tmp_path, name, text):
         assert (found["labels"], found["input"]) == (["0", "2", "10"], [3, 4, 5])
     (tmp_path / "data/train/image_1.jpg").unlink()
     refused("fl_data", "inspect", tmp_path / "data", words=[f"{name}:", "no picture", "image_1"])
+
+
+def write_loose(folder, text):
+    for name in "a", "b", "c", "0", "1":
+        write_picture(folder / f"{name}.png", (9, 9, 90), np.random.default_rng(0))
+    (folder / "labels.txt").write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "files"),
+    [
+        ("a sea lion\nb mountain lion\n", {"sea lion/a.png", "mountain lion/b.png"}),
+        (",id,breed\n0,a,pug\n1,b,none\n", {"pug/a.png", "none/b.png"}),
+        ("label,id\n0,1\n1,0\n", {"0/1.png", "1/0.png"}),
+    ],
+)
+def test_neither_a_word_nor_a_number_is_taken_for_what_it_is_not(tmp_path, text, files):
+    write_loose(tmp_path / "data", text)
+    run("fl_data", "split", tmp_path / "data", "--nodes", 1, "--out", tmp_path / "out")
+    assert set(snapshot(tmp_path / "out/0/train")) == files
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("file,cat,dog\na,1,0\nb,0,1\n", [":1", "'cat', 'dog'", "heading label"]),
+        ("Bild;Art;Alter\na;Hund;3\n", [":1", "'Art', 'Alter'"]),
+        ("a\tcat\t0\t32\t44\t62\n", [":1", "several numbers"]),
+        ("a cat 0 32 44 62\n", [":1", "several numbers"]),
+        ("a,tom,cat\nb,rex,\n", [":2", "class is missing"]),
+        ("a,cat\nb,dog,check this\n", [":2", "3 cells"]),
+        ("a,cat\nlost photo,cat\nb,dog\n", [":2", "no picture 'lost photo'"]),
+        ("lost,cat\nb,dog\n", [":1", "no picture 'lost'"]),
+        ("a 1\nb\n", [":2", "class is missing"]),
+        ("file,label\na,1\nb,NaN\n", [":3", "missing (NaN)"]),
+        ("file,label\na,#REF!\nb,1\n", [":2", "missing (#REF!)"]),
+        ("file,label\na,cat\na,dog\n", [":3", "a.png", "one class"]),
+        ("file,label\nx,cat\ny,dog\n", ["names no picture"]),
+        ("", ["names no picture"]),
+    ],
+)
+def test_a_label_file_that_leaves_a_doubt_is_refused(tmp_path, text, words):
+    write_loose(tmp_path, text)
+    refused("fl_data", "inspect", tmp_path, words=["labels.txt", *words])
+
+
+def test_one_class_in_two_spellings_does_not_become_two(tmp_path):
+    for site in "0", "1":
+        write_classes(tmp_path / site, 2, names=["cat", "dog"])
+    (tmp_path / "1/cat").rename(tmp_path / "1/Cat")
+    flags = ["--test", tmp_path / "1", "--nodes", 1, "--out", tmp_path / "out"]
+    refused("fl_data", "split", tmp_path / "0", *flags, words=["'cat'", "'Cat'"])
+    flags = assignments({"data.path": f"{tmp_path}/{{id}}", "data.classes": None, "federation.trainers": 2})
+    refused("fl_sim", "lenet", *flags, words=["'cat'", "'Cat'"], cwd=tmp_path)
 
 
 def test_numbered_classes_keep_their_places_in_a_count(tmp_path):

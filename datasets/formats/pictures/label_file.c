@@ -1,9 +1,11 @@
 /* A list of pictures and their classes, as IDLE, Caffe and many competitions have them. */
+#include "datasets/formats/pictures/label_columns.h"
 #include "datasets/formats/pictures/picture_list.h"
 #include "datasets/formats/scenes/finder.h"
 #include "datasets/split_files.h"
 #include "datasets/text/rows.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,8 +14,11 @@ typedef struct {
     fl_path beside;   /* the label file's folder */
     fl_path pictures; /* where the first picture was found */
     char separator;
-    int64_t first_line; /* that names a picture */
-    size_t ending;      /* that the last picture's name needed */
+    int64_t header_line; /* or 0 */
+    int64_t first_line;  /* that names a picture */
+    size_t picture_column, class_column;
+    size_t ending; /* that the last picture's name needed */
+    fl_path last_picture, last_class;
     fl_picture_list *list;
 } label_file;
 
@@ -33,10 +38,17 @@ static bool find_picture(label_file *self, const char *name, fl_path *found) {
     return false;
 }
 
-/* Where spaces divide the cells, a name with spaces in it is several. Gives how many, or 0. */
+/* Spaces divide the cells, and no header counts them, so a name or a class may be several. */
+static bool has_words(const label_file *self) {
+    return self->separator == ' ' && !self->header_line;
+}
+
+/* Gives how many cells the picture's name takes, or 0. */
 static size_t find_row_picture(label_file *self, const fl_row *row, fl_path *found) {
     enum { MOST_WORDS = 16 };
-    size_t most = self->separator == ' ' ? FL_MIN(FL_MAX(row->count, 2) - 1, MOST_WORDS) : 1;
+    if (!has_words(self))
+        return find_picture(self, fl_row_cell(row, self->picture_column), found);
+    size_t most = FL_MIN(FL_MAX(row->count, 2) - 1, MOST_WORDS);
     fl_path name = {""};
     for (size_t cells = 1; cells <= most; cells++) {
         fl_append(name.text, sizeof name.text, "%s%s", cells > 1 ? " " : "", row->cells[cells - 1]);
@@ -74,7 +86,39 @@ static bool is_entry(const fl_row *row, const fl_row *next) {
     for (size_t i = 0; i < FL_COUNT(headings); i++)
         if (fl_name_has_word(ends[0], headings[i]) || fl_name_has_word(ends[1], headings[i]))
             return false;
-    return row->count == next->count;
+    bool unlike_next = strpbrk(next->cells[0], "0123456789") || fl_any_picture_ending(next->cells[0]) > 0 ||
+                       fl_cell_is_integer(next->cells[next->count - 1]);
+    return row->count == next->count && !unlike_next;
+}
+
+static bool heads_pictures(label_file *self, const fl_glimpse *glimpse, size_t header, size_t column) {
+    enum { ROWS_TRIED = 4 };
+    fl_path found;
+    if (!fl_heading_is_for_pictures(glimpse->rows[header].cells[column]))
+        return false;
+    for (size_t i = 0; i < FL_MIN(glimpse->count, header + 1 + ROWS_TRIED); i++)
+        if (find_picture(self, fl_row_cell(&glimpse->rows[i], column), &found))
+            return i > header;
+    return false;
+}
+
+/* A title may look like a header too, so the one that counts is the last above the pictures. Between spaces,
+ * two headings say nothing new. */
+static bool find_header(label_file *self, const fl_glimpse *glimpse) {
+    for (size_t i = FL_MIN(glimpse->count, FL_TITLE_ROWS); i-- > 0;) {
+        const fl_row *row = &glimpse->rows[i];
+        bool fits = i + 1 < glimpse->count &&
+                    (self->separator == ' ' ? row->count > 2 && row->count == row[1].count : row->count > 1);
+        for (size_t column = 0; fits && column < row->count; column++) {
+            if (heads_pictures(self, glimpse, i, column)) {
+                self->header_line = row->line;
+                self->first_line = row[1].line;
+                self->picture_column = column;
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 static bool find_first_row(label_file *self, const fl_glimpse *glimpse) {
@@ -84,24 +128,30 @@ static bool find_first_row(label_file *self, const fl_glimpse *glimpse) {
             while (i > 0 && is_entry(&glimpse->rows[i - 1], &glimpse->rows[i]))
                 i--;
             self->first_line = glimpse->rows[i].line;
+            if (i > 0 && self->separator != ' ' && glimpse->rows[i - 1].count == glimpse->rows[i].count)
+                self->header_line = glimpse->rows[i - 1].line;
             return true;
         }
     }
     return false;
 }
 
+static bool find_rows(label_file *self, const fl_glimpse *glimpse) {
+    return find_header(self, glimpse) || find_first_row(self, glimpse);
+}
+
 static bool find_pictures(label_file *self, const char *path, const fl_glimpse *glimpse) {
     static const char *const folders[] = {".", "images", "jpg", "train"};
-    if (find_split_folder(self, path) && find_first_row(self, glimpse))
+    if (find_split_folder(self, path) && find_rows(self, glimpse))
         return true;
     for (size_t i = 0; i < FL_COUNT(folders); i++)
         if (fl_finder_find(&self->finder, self->beside.text, folders[i], &self->pictures) &&
-            find_first_row(self, glimpse))
+            find_rows(self, glimpse))
             return true;
     return false;
 }
 
-/* The separator is the first that leaves the name of a picture in the first cell. */
+/* The separator is the first that leaves the name of a picture in a cell of its own. */
 static fl_status find_layout(label_file *self, const char *path, fl_error *error) {
     static const char separators[] = {'\t', ';', ',', '|', ' '};
     FL_TRY(fl_require_file(path, error));
@@ -125,8 +175,12 @@ static fl_status find_layout(label_file *self, const char *path, fl_error *error
         path);
 }
 
+bool fl_is_label_file_name(const char *name) {
+    return fl_has_ending(name, ".txt") || fl_has_ending(name, ".csv") || fl_has_ending(name, ".tsv");
+}
+
 bool fl_is_label_file(const char *path) {
-    if (!fl_has_ending(path, ".txt") && !fl_has_ending(path, ".csv") && !fl_has_ending(path, ".tsv"))
+    if (!fl_is_label_file_name(path))
         return false;
     label_file self = {0};
     fl_error ignored;
@@ -135,18 +189,40 @@ bool fl_is_label_file(const char *path) {
     return found;
 }
 
+static fl_status read_class(label_file *self, const fl_row *row, size_t taken, fl_path *name,
+                            fl_error *error) {
+    if (!self->header_line && row->line == self->first_line)
+        FL_TRY(fl_class_column_by_row(row, taken, &self->class_column, error));
+    if (has_words(self)) {
+        fl_class_from_words(row, taken, name);
+        return fl_class_cell_check(name->text, error);
+    }
+    if (!self->header_line && row->count > self->class_column + 1)
+        return FL_REJECT(error, "the line has %zu cells, but line %" PRId64 " has %zu; correct one of them",
+                         row->count, self->first_line, self->class_column + 1);
+    fl_format(name->text, sizeof name->text, "%s", fl_row_cell(row, self->class_column));
+    return fl_class_cell_check(name->text, error);
+}
+
 static fl_status add_row(void *context, const fl_row *row, fl_error *error) {
     label_file *self = context;
+    if (row->line == self->header_line)
+        return fl_class_column_by_header(row, self->picture_column, &self->class_column, error);
     if (row->line < self->first_line)
         return FL_OK;
     fl_path found;
-    size_t cells = find_row_picture(self, row, &found);
-    if (cells == 0)
+    size_t taken = find_row_picture(self, row, &found);
+    if (taken == 0)
         return FL_REJECT(error, "%s has no picture '%s'; add it, or remove the line", self->pictures.text,
-                         row->cells[0]);
-    if (cells == row->count)
-        return FL_REJECT(error, "'%s' has no class; put it last on the line", row->cells[0]);
-    return fl_picture_list_add(self->list, found.text, row->cells[row->count - 1], error);
+                         fl_row_cell(row, self->picture_column));
+    fl_path name;
+    FL_TRY(read_class(self, row, taken, &name, error));
+    if (strcmp(found.text, self->last_picture.text) == 0 && strcmp(name.text, self->last_class.text) != 0)
+        return FL_REJECT(error, "%s is listed as '%s' and as '%s', but a picture has one class; remove one",
+                         fl_path_name(found.text), self->last_class.text, name.text);
+    self->last_picture = found;
+    self->last_class = name;
+    return fl_picture_list_add(self->list, found.text, name.text, error);
 }
 
 fl_status fl_label_file_read(const char *path, fl_picture_list *list, fl_error *error) {

@@ -28,10 +28,12 @@ fl_status fl_class_folders_read(const char *folder, fl_picture_list *list, fl_er
 /* A class's name as a folder can bear it: "/", and a dot at the start, become %2F and %2E. */
 fl_status fl_class_folder_path(fl_path *path, const char *parent, const char *class_name, fl_error *error);
 
+bool fl_is_label_file_name(const char *name);
+
 /* Whether the file lists pictures that are there, each with a class. */
 bool fl_is_label_file(const char *path);
 
-/* Each row has a picture's name, with or without its ending, and last its class. */
+/* Each row has a picture's name, with or without its ending, and its class. */
 fl_status fl_label_file_read(const char *path, fl_picture_list *list, fl_error *error);
 
 #endif

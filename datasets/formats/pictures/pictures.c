@@ -82,6 +82,23 @@ static bool has_only_splits(const fl_listing *listing) {
     return splits > 1;
 }
 
+/* Among many pictures, a text file was meant to label them, and reading it will say why it does not. */
+static bool holds_loose_pictures(const fl_listing *listing, fl_path *text) {
+    size_t pictures = 0;
+    fl_error ignored;
+    for (size_t i = 0; i < listing->count; i++)
+        pictures += fl_any_picture_ending(listing->entries[i]->d_name) > 0;
+    if (pictures < 3 || pictures * 3 < listing->count * 2)
+        return false;
+    for (size_t i = 0; !text->text[0] && i < listing->count; i++) {
+        const char *name = listing->entries[i]->d_name;
+        if (fl_is_label_file_name(name) && strcasecmp(name, CLASS_LIST) != 0 &&
+            fl_path_join(text, listing->folder, name, &ignored) != FL_OK)
+            text->text[0] = '\0';
+    }
+    return true;
+}
+
 static layout find_layout(const char *path) {
     layout found = {0};
     fl_error ignored;
@@ -103,7 +120,8 @@ static layout find_layout(const char *path) {
         int classes = found.sure || has_only_splits(&listing) ? 0 : fl_class_folder_count(path);
         if (classes > 0)
             fl_format(found.train.text, sizeof found.train.text, "%s", path);
-        found.sure |= classes > 1;
+        found.sure |=
+            classes > 1 || (!found.sure && classes == 0 && holds_loose_pictures(&listing, &found.train));
     }
     fl_listing_free(&listing);
     return found;
