@@ -64,7 +64,9 @@ def main() -> None:
     network = make_network()
     optimizer = torch.optim.SGD(network.parameters(), local["lr"])
     cosine = local["schedule"]
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, cosine["length"], local["lr"] * cosine["floor"])
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(
+        optimizer, cosine["length"], local["lr"] * cosine["floor"]
+    )
     for line in rounds:
         run_round(network, optimizer, [writers[i] for i in line["trainers"]], local["batch_size"])
         schedule.step()

@@ -99,7 +99,8 @@ def test_predict_keeps_dark_ink_on_white_and_turns_the_opposite_round(trained, t
 
 def test_other_spellings_of_a_file_read_alike(tmp_path):
     clean = '{"users": ["a"], "user_data": {"a": {"x": [[1.0, 0.2, 0.0, 1.0]], "y": [3]}}}'
-    other = '{"user_data": {"b": {"y": [], "x": []},\r\n"a": {"y": [3.0], "id": [[1]], "x": [[[1, 2e-1], [0, 1]]]}}}'
+    other = '{"user_data": {"b": {"y": [], "x": []},\r\n'
+    other += '"a": {"y": [3.0], "id": [[1]], "x": [[[1, 2e-1], [0, 1]]]}}}'
     forms = {
         "a.json": clean.encode(),
         "b.json": other.encode("utf-16"),
