@@ -1,5 +1,6 @@
 #include "datasets/formats/pictures/label_columns.h"
 
+#include "datasets/formats/csv/cells.h"
 #include "datasets/formats/pictures/picture_list.h"
 #include "datasets/split_files.h"
 
@@ -77,12 +78,8 @@ void fl_class_from_words(const fl_row *row, size_t taken, fl_path *class_name) {
 }
 
 fl_status fl_class_cell_check(char *cell, fl_error *error) {
-    static const char *const marks[] = {"", "?", "NA", "N/A", "<NA>", "NaN", "null", "\\N"};
-    bool missing =
-        cell[0] == '#' && (fl_ends_with(cell, "!") || fl_ends_with(cell, "?") || strchr(cell, '/'));
-    for (size_t i = 0; i < FL_COUNT(marks); i++)
-        missing |= strcasecmp(cell, marks[i]) == 0;
-    if (missing)
+    bool spreadsheet_error = cell[0] == '#' && (fl_ends_with(cell, "!") || fl_ends_with(cell, "?"));
+    if (spreadsheet_error || fl_cell_is_missing(cell))
         return FL_REJECT(error, "the class is missing%s%s%s; fill it in, or remove the line",
                          cell[0] ? " (" : "", cell, cell[0] ? ")" : "");
     char *point = cell + strspn(cell, DIGITS);
