@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ def read_rows(paths: list[Path], names: list[str] | None = None) -> list[Row]:
 
 
 def spell(value: object) -> str:
-    text = str(value)
+    text = unicodedata.normalize("NFC", str(value))
     return f"{float(text):.15g}" if re.fullmatch(r"-?(\d{1,15}|\d*\.\d+)", text) else text
 
 

@@ -1,5 +1,6 @@
 #include "datasets/class_names.h"
 
+#include "datasets/text/letters.h"
 #include "datasets/text/lines.h"
 
 #include <inttypes.h>
@@ -27,6 +28,7 @@ void fl_class_name_tidy(char *name) {
         gap = space > 0;
     }
     *end = '\0';
+    fl_letters_compose(name);
 }
 
 bool fl_class_name_is_placeholder(const char *name) {

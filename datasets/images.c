@@ -2,11 +2,11 @@
 
 #include "datasets/class_names.h"
 #include "datasets/storage.h"
+#include "datasets/text/letters.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { CLASSES_SHOWN = 8 };
 
@@ -74,14 +74,36 @@ static int by_name(const void *first, const void *second) {
                                                 : strcmp(names[0], names[1]);
 }
 
+static int by_letters(const void *first, const void *second) {
+    return fl_letters_compare(*(const char *const *)first, *(const char *const *)second);
+}
+
+static const char **list_sorted(const fl_vocabulary *names, int (*order)(const void *, const void *)) {
+    size_t count = fl_vocabulary_size(names);
+    const char **list = calloc(count + 1, sizeof *list);
+    for (size_t i = 0; list && i < count; i++)
+        list[i] = fl_vocabulary_id(names, i);
+    if (list)
+        qsort(list, count, sizeof *list, order);
+    return list;
+}
+
+fl_status fl_class_names_check_case(const fl_vocabulary *names, const char *path, fl_error *error) {
+    const char **list = list_sorted(names, by_letters);
+    fl_status status = list ? FL_OK : FL_NO_MEMORY(error);
+    for (size_t i = 1; list && status == FL_OK && i < fl_vocabulary_size(names); i++)
+        if (fl_letters_are_one_word(list[i - 1], list[i]))
+            status = FL_REJECT(error, "%s has the classes '%s' and '%s'; spell them alike, or list all the classes in classes.txt",
+                               path, list[i - 1], list[i]);
+    free(list);
+    return status;
+}
+
 fl_status fl_class_names_sort(fl_vocabulary **names, fl_error *error) {
     size_t count = fl_vocabulary_size(*names);
-    const char **list = calloc(count + 1, sizeof *list);
+    const char **list = list_sorted(*names, by_name);
     if (!list)
         return FL_NO_MEMORY(error);
-    for (size_t i = 0; i < count; i++)
-        list[i] = fl_vocabulary_id(*names, i);
-    qsort(list, count, sizeof *list, by_name);
     fl_vocabulary *sorted = NULL;
     fl_status status = fl_vocabulary_new(&sorted, error);
     int32_t index = 0;
@@ -93,12 +115,12 @@ fl_status fl_class_names_sort(fl_vocabulary **names, fl_error *error) {
     return status;
 }
 
-/* "Cat" here and "cat" there would silently be two classes. Single letters are meant so. */
+/* "Cat" here and "cat" there would silently be two classes. */
 static fl_status check_spelling(const char *name, const fl_data_shape *known, const fl_data_shape *own,
                                 fl_error *error) {
-    for (size_t i = 0; strlen(name) > 1 && i < (size_t)known->classes; i++) {
+    for (size_t i = 0; i < (size_t)known->classes; i++) {
         const char *twin = fl_vocabulary_id(known->vocabulary, i);
-        if (strcasecmp(name, twin) == 0 && fl_vocabulary_find(own->vocabulary, twin) < 0)
+        if (fl_letters_are_one_word(name, twin) && fl_vocabulary_find(own->vocabulary, twin) < 0)
             return FL_REJECT(error,
                              "one part of the data has the class '%s', and another has '%s'; spell them "
                              "alike, or list both in classes.txt",

@@ -27,6 +27,9 @@ fl_status fl_image_shape_widen(fl_data_shape *shape, const fl_data_shape *other,
 /* Replaces `*names` with a vocabulary in which numbers are by value, and then other names by their bytes. */
 fl_status fl_class_names_sort(fl_vocabulary **names, fl_error *error);
 
+/* Refuses "Cat" beside "cat". */
+fl_status fl_class_names_check_case(const fl_vocabulary *names, const char *path, fl_error *error);
+
 /* Gives the dataset the classes of `shape`, to which its own are matched by name. */
 fl_status fl_images_relabel(fl_dataset *dataset, const fl_data_shape *shape, fl_error *error);
 

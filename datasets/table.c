@@ -1,5 +1,6 @@
 #include "datasets/table.h"
 
+#include "datasets/text/letters.h"
 #include "datasets/text/numbers.h"
 
 #include <inttypes.h>
@@ -44,7 +45,7 @@ int32_t fl_category_find(const fl_vocabulary *values, const char *value) {
         return found;
     value = fold_truth(value);
     for (size_t i = 0; i < fl_vocabulary_size(values); i++)
-        if (strcasecmp(fold_truth(fl_vocabulary_id(values, i)), value) == 0)
+        if (fl_letters_compare(fold_truth(fl_vocabulary_id(values, i)), value) == 0)
             return (int32_t)i;
     return -1;
 }

@@ -28,7 +28,7 @@ install_packages() {
         build)
             wanted+=(build-essential cmake pkg-config libzmq3-dev libprotobuf-c-dev protobuf-c-compiler
                 libuv1-dev libssl-dev libdnnl-dev libyaml-dev libjansson-dev libjpeg-dev libpng-dev zlib1g-dev
-                libsqlite3-dev libmicrohttpd-dev libcsv-dev libexpat1-dev libyajl-dev libcairo2-dev
+                libsqlite3-dev libmicrohttpd-dev libcsv-dev libexpat1-dev libyajl-dev libunistring-dev libcairo2-dev
                 libfontconfig-dev)
             ;;
         data) wanted+=(dataset-fashion-mnist) ;;

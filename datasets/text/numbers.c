@@ -31,9 +31,35 @@ typedef struct {
     bool negative, percent;
 } parts;
 
+static bool skip_unit(const char **at, parts *found) {
+    const char *after = *at;
+    skip(&after, spaces);
+    found->percent = *after == '%';
+    after += found->percent;
+    bool unit = found->percent || skip(&after, currencies);
+    *at = unit ? after : *at;
+    return unit;
+}
+
+/* Accounts write a debit as (12.50) or 12.50-. Without a mark, 2- may be a grade or a range. */
+static bool take_ending(const char *at, bool bracket, parts *found) {
+    bool unit = skip_unit(&at, found);
+    if (bracket && *at++ != ')')
+        return false;
+    if (!found->negative && strpbrk(found->text, ".,"))
+        found->negative = skip(&at, minuses);
+    if (!unit)
+        skip_unit(&at, found);
+    return !*at;
+}
+
 static bool take_apart(const char *at, parts *found) {
     bool currency = skip(&at, currencies);
-    found->negative = skip(&at, minuses);
+    if (currency)
+        skip(&at, spaces);
+    bool bracket = *at == '(';
+    at += bracket;
+    found->negative = bracket || skip(&at, minuses);
     at += !found->negative && *at == '+';
     if (currency || skip(&at, currencies))
         skip(&at, spaces);
@@ -55,16 +81,7 @@ static bool take_apart(const char *at, parts *found) {
         at += strspn(at, digits);
     }
     found->exponent_size = (size_t)(at - found->exponent);
-    found->percent = false;
-    if (*at) {
-        skip(&at, spaces);
-        found->percent = *at == '%';
-        if (found->percent)
-            at++;
-        else if (!skip(&at, currencies))
-            return false;
-    }
-    return !*at && found->size > 0 && found->exponent_size < 8;
+    return take_ending(at, bracket, found) && found->size > 0 && found->exponent_size < 8;
 }
 
 /* Whether the first `size` bytes are like 12,345,678, with one kind of separator. */

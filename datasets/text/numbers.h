@@ -1,5 +1,5 @@
 /* Numbers as people and spreadsheets write them: 1234.5, 1234,5, 1,234.5, 1.234,5, 1 234,5, 1.2E+03, $12,
- * 12%. */
+ * 12%, (12.50), 12.50-. */
 #ifndef FL_DATASETS_TEXT_NUMBERS_H
 #define FL_DATASETS_TEXT_NUMBERS_H
 

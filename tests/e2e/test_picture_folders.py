@@ -168,6 +168,7 @@ def write_loose(folder, text):
     [
         ("a sea lion\nb mountain lion\n", {"sea lion/a.png", "mountain lion/b.png"}),
         (",id,breed\n0,a,pug\n1,b,none\n", {"pug/a.png", "none/b.png"}),
+        ("a,café\nb,cafe\u0301\nc,é\n0,É\n", {"café/a.png", "café/b.png", "é/c.png", "É/0.png"}),
         ("label,id\n0,1\n1,0\n", {"0/1.png", "1/0.png"}),
     ],
 )
@@ -193,6 +194,8 @@ def test_neither_a_word_nor_a_number_is_taken_for_what_it_is_not(tmp_path, text,
         ("file,label\na,#REF!\nb,1\n", [":2", "missing (#REF!)"]),
         ("file,label\na,cat\na,dog\n", [":3", "a.png", "one class"]),
         ("file,label\nx,cat\ny,dog\n", ["names no picture"]),
+        ("a,Éclair\nb,tart\nc,éclair\n", ["'Éclair'", "'éclair'", "classes.txt"]),
+        ("file,label\na,c\0t\n", [":2", "zero byte"]),
         ("", ["names no picture"]),
     ],
 )

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import unicodedata
 
 import numpy as np
 import pytest
@@ -70,6 +71,7 @@ SAVINGS = {
     "joined": lambda rows: (format_table(rows[:9]) + format_table(rows[9:])).encode(),
     "NA": lambda rows: format_table(rows).replace(",,", ",NA,").encode(),
     "TRUE for yes": lambda rows: format_table(rows).replace("yes", "TRUE").replace(",no", ",FALSE").encode(),
+    "accents apart": lambda rows: unicodedata.normalize("NFD", format_table(rows)).encode(),
     "gzip": lambda rows: gzip.compress(format_table(rows).encode()),
 }
 
@@ -181,6 +183,16 @@ def test_a_word_does_not_turn_numbers_that_never_repeat_into_an_ignored_column(t
     )
     columns = run_json("fl_data", "inspect", tmp_path / "a.csv", "--missing", "absent")["columns"]
     assert columns[0]["type"] == "number"
+
+
+def test_a_category_is_one_in_any_case_and_with_its_accents_written_either_way(tmp_path):
+    cells = ["Zürich", "ZÜRICH", "Zu\u0308rich", "Zurich", "Київ", "КИЇВ", "é", "É"]
+    (tmp_path / "site0.csv").write_text("town,bought\n" + "".join(f"{c},no\n{c},yes\n" for c in cells) * 2)
+    simulate(tmp_path, {"federation.trainers": 1})
+    model = tmp_path / "job/model.safetensors"
+    assert set(read_description(model)["columns"][0]["values"]) == {"Zürich", "Zurich", "Київ", "é", "É"}
+    chances = [line["probabilities"] for line in predict(model, tmp_path / "site0.csv")][:16:2]
+    assert [chances.index(chance) for chance in chances] == [0, 0, 0, 3, 4, 4, 6, 7]
 
 
 def test_rows_with_gaps_and_no_header_are_a_table_and_can_be_named(tmp_path):

@@ -1,5 +1,7 @@
 #include "datasets/formats/csv/cells.h"
 
+#include "datasets/text/letters.h"
+
 #include <iconv.h>
 #include <jansson.h>
 #include <string.h>
@@ -72,6 +74,8 @@ const char *fl_cell_tidy(const char *cell, fl_text *room) {
     for (char *space = room->data; (space = strpbrk(space, "\t\n"));)
         *space = ' ';
     fl_make_printable(room->data);
+    fl_letters_compose(room->data);
+    room->size = strlen(room->data);
     while (room->size > 0 && room->data[room->size - 1] == ' ')
         room->data[--room->size] = '\0';
     return room->data + strspn(room->data, " ");

@@ -2,6 +2,7 @@
 
 #include "datasets/formats/csv/cells.h"
 #include "datasets/formats/csv/reader.h"
+#include "datasets/text/letters.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -203,7 +204,7 @@ static int by_value(const void *first, const void *second) {
             values[i] = INFINITY;
     if (values[0] != values[1])
         return values[0] < values[1] ? -1 : 1;
-    int order = strcasecmp(texts[0], texts[1]);
+    int order = fl_letters_compare(texts[0], texts[1]);
     return order != 0 ? order : strcmp(texts[0], texts[1]);
 }
 
@@ -214,7 +215,7 @@ static bool is_respelled(const char *const *sorted, size_t count, size_t index) 
     for (size_t i = index + 1; truth >= 0 && i < count; i++)
         if (fl_cell_truth(sorted[i]) == truth)
             return true;
-    return index + 1 < count && sorted[index][1] && strcasecmp(sorted[index], sorted[index + 1]) == 0;
+    return index + 1 < count && fl_letters_are_one_word(sorted[index], sorted[index + 1]);
 }
 
 static json_t *list_values(const tally *counts, bool only_numbers) {

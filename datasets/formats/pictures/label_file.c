@@ -225,11 +225,18 @@ static fl_status add_row(void *context, const fl_row *row, fl_error *error) {
     return fl_picture_list_add(self->list, found.text, name.text, error);
 }
 
+static fl_status pass_row(void *context, const fl_row *row, fl_error *error) {
+    (void)context, (void)row, (void)error;
+    return FL_OK;
+}
+
 fl_status fl_label_file_read(const char *path, fl_picture_list *list, fl_error *error) {
     label_file self = {.list = list};
     fl_status status = find_layout(&self, path, error);
     if (status == FL_OK)
         status = fl_rows_each(path, self.separator, add_row, &self, error);
+    else /* damage to the file is the better explanation */
+        (void)fl_rows_each(path, ',', pass_row, NULL, error);
     fl_finder_free(&self.finder);
     return status;
 }

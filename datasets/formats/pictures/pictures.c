@@ -155,6 +155,7 @@ static fl_status list_split(const char *place, const fl_data_source *source, fl_
         FL_TRY(fl_picture_files_check(*dataset, !sized, error));
     if (list->classes)
         return FL_OK;
+    FL_TRY(fl_class_names_check_case(list->names, place, error));
     FL_TRY(fl_class_names_sort(&list->names, error));
     shape.vocabulary = list->names;
     return fl_images_relabel(*dataset, &shape, error);
