@@ -56,7 +56,17 @@ def run_flurry(recipe: str, data: Path, seed: int, folder: Path, *flags: str) ->
             "shards",
             *dealing,
         ],
-        ["fl_sim", recipe, "--set", "data.path=shards/{id}", "--set", f"seed={seed}", "--job-dir", "job", *flags],
+        [
+            "fl_sim",
+            recipe,
+            "--set",
+            "data.path=shards/{id}",
+            "--set",
+            f"seed={seed}",
+            "--job-dir",
+            "job",
+            *flags,
+        ],
     ]
     folder.mkdir(parents=True, exist_ok=True)
     for name, *arguments in commands:

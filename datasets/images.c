@@ -93,8 +93,10 @@ fl_status fl_class_names_check_case(const fl_vocabulary *names, const char *path
     fl_status status = list ? FL_OK : FL_NO_MEMORY(error);
     for (size_t i = 1; list && status == FL_OK && i < fl_vocabulary_size(names); i++)
         if (fl_letters_are_one_word(list[i - 1], list[i]))
-            status = FL_REJECT(error, "%s has the classes '%s' and '%s'; spell them alike, or list all the classes in classes.txt",
-                               path, list[i - 1], list[i]);
+            status = FL_REJECT(
+                error,
+                "%s has the classes '%s' and '%s'; spell them alike, or list all the classes in classes.txt",
+                path, list[i - 1], list[i]);
     free(list);
     return status;
 }

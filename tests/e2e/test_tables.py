@@ -235,7 +235,9 @@ def test_scaling_is_that_of_the_pooled_rows_and_is_saved(sites):
         assert saved[name]["mean"] == pytest.approx(np.mean(values), rel=1e-14)
         assert saved[name]["std"] == pytest.approx(np.std(values), rel=1e-6)
     assert (saved["price"]["mean"], saved["price"]["std"]) == (8000, 500)
-    assert "pooled the scaling" not in simulate(sites, {"data.scaling": "none", "local.lr": 0}, "--fresh").stderr
+    assert (
+        "pooled the scaling" not in simulate(sites, {"data.scaling": "none", "local.lr": 0}, "--fresh").stderr
+    )
     assert not any(
         "mean" in column for column in read_description(sites / "job/model.safetensors")["columns"]
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tables as bench
+import torch
 from federation import assignments
 from safetensors.torch import load_file
 from sklearn.datasets import load_diabetes
@@ -14,6 +15,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_absolute_error, roc_auc_score, root_mean_squared_error
 from support import run_json
 from table_encoding import encode
+
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="module")

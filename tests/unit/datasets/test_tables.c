@@ -31,15 +31,22 @@ TEST(numbers_read_as_people_mean_them) {
                  {"7,5 %", 0.075},
                  {"-$1,200.50", -1200.5},
                  {"12,50 \u20AC", 12.5},
-                 {"(1,200.50)", -1200.5}, {"($12)", -12}, {"$ (12)", -12}, {"(7%)", -0.07}, {"1.200,50-", -1200.5}, {"12,50- \u20AC", -12.5}, {"5.", 5}};
+                 {"(1,200.50)", -1200.5},
+                 {"($12)", -12},
+                 {"$ (12)", -12},
+                 {"(7%)", -0.07},
+                 {"1.200,50-", -1200.5},
+                 {"12,50- \u20AC", -12.5},
+                 {"5.", 5}};
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
         fl_number number = fl_number_read(cases[i].text, 0);
         if (!number.valid || number.ambiguous || number.value != cases[i].value)
             fail_msg("%s was read as %g", cases[i].text, number.value);
     }
-    static const char *const words[] = {"",         ".",     "-",    "1,",    "1.2.3", "1,23,4",
-                                        "12 34",    "1e",    "inf",  "1e999", "0x1F",  "2024-01-02",
-                                        "1.234.56", "12:30", "5 kg", "--1", "(1", "1)", "(-1)", "()", "-1.5-", "2-", "5%%", "5 "};
+    static const char *const words[] = {"",         ".",     "-",     "1,",    "1.2.3", "1,23,4",
+                                        "12 34",    "1e",    "inf",   "1e999", "0x1F",  "2024-01-02",
+                                        "1.234.56", "12:30", "5 kg",  "--1",   "(1",    "1)",
+                                        "(-1)",     "()",    "-1.5-", "2-",    "5%%",   "5 "};
     for (size_t i = 0; i < FL_COUNT(words); i++)
         if (fl_number_read(words[i], 0).valid)
             fail_msg("%s was read as a number", words[i]);
