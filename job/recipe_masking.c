@@ -5,7 +5,7 @@
 
 #define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
 
-/* What needs more of an update than its part in a sum. */
+/* What needs more of an update than its part in a sum, or lets a hub make the sum one update. */
 static const struct {
     const char *key, *choices, *reason;
 } pairings[] = {
@@ -13,6 +13,9 @@ static const struct {
      "a robust aggregator compares the updates, and servers see only their sum"},
     {"strategy.compression", "topk",
      "the places of a sparse update would show, and masks cancel only if all send the same places"},
+    {"local.schedule.unit", "step",
+     "the scheduler counts each trainer's steps, so it could take every learning rate but one to 0, and the "
+     "sum would be that trainer's update; count by round"},
 };
 
 fl_status fl_recipe_check_pairings(const fl_recipe *recipe, fl_error *error) {

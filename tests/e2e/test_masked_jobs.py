@@ -190,6 +190,7 @@ def test_sample_level_privacy_is_charged_as_without_masks(make_job):
         ({"strategy.name": "trimmed_mean"}, ["trimmed_mean cannot combine", "only their sum"]),
         ({"strategy.name": "krum"}, ["krum cannot combine", "robust"]),
         ({"strategy.compression": "topk"}, ["topk cannot combine", "sparse"]),
+        ({"local.schedule": {"name": "cosine", "unit": "step"}}, ["unit step cannot", "count by round"]),
         ({"federation.trainers": 257}, ["up to 256", "federation.per_round"]),
         ({"federation.trainers": 1}, ["at least 2", "sum of one update"]),
         ({"federation.min_per_round": 1}, ["federation.min_per_round must be at least 2"]),
