@@ -104,20 +104,38 @@ def test_nothing_that_is_published_tells_of_a_cohort(make_job):
         rogue.report(leaving=True)
     job.wait()
     assert np.abs(flat(job.weights())).max() < 10
-    assert data["now"]["phase"] == "training" and data["now"]["cohort"] == 0 and data["now"]["states"]["idle"] == 3
+    assert (
+        data["now"]["phase"] == "training"
+        and data["now"]["cohort"] == 0
+        and data["now"]["states"]["idle"] == 3
+    )
     assert figures["flurry_epsilon"] == pytest.approx(job.metrics()[0]["epsilon"])
     names = {name if isinstance(name, str) else name[0] for name in figures}
-    assert not [name for name in names if re.search("flurry.*(bytes|updates|drops|transfers|work|speed|samples)", name)]
+    assert not [
+        name
+        for name in names
+        if re.search("flurry.*(bytes|updates|drops|transfers|work|speed|samples)", name)
+    ]
     for shown in (data, read_report(job.dir)):
-        assert {one["name"] for one in shown["history"]["series"]} == {"seconds", "epsilon", "loss", "accuracy"}
+        assert {one["name"] for one in shown["history"]["series"]} == {
+            "seconds",
+            "epsilon",
+            "loss",
+            "accuracy",
+        }
         assert shown["history"]["drops"] == []
         for trainer in trainers(shown):
             told = {name for name, value in trainer.items() if value not in (None, "", 0)}
             assert told <= {"id", "state", "since", "samples", "epsilon"}
     assert set(read_events(job.dir)) == {"round/seconds", "round/epsilon", "test/loss", "test/accuracy"}
     for line in job.metrics():
-        assert set(line) == {"round", "seconds", "train", "test", "test_samples", "epsilon"} and not line["train"]
-    assert not re.search("refused|dropped|of . trainers|secret word", job.log("scheduler") + job.log("server0"))
+        assert (
+            set(line) == {"round", "seconds", "train", "test", "test_samples", "epsilon"}
+            and not line["train"]
+        )
+    assert not re.search(
+        "refused|dropped|of . trainers|secret word", job.log("scheduler") + job.log("server0")
+    )
     assert 7.9 < job.summary()["epsilon"] == job.metrics()[-1]["epsilon"] <= 8
 
 
@@ -180,6 +198,20 @@ def test_a_trainer_keeps_to_its_own_folder_when_the_hub_plans_more_rounds(make_j
     job.start("scheduler", "server0").start("trainer0", flags=["--config", "site"]).wait()
     assert steps_charged(job.dir, "trainer0") == 2 and len(job.metrics()) == 3
     assert "we do not train" in job.log("trainer0")
+
+
+def test_a_trainer_counts_the_rounds_that_a_hub_runs_again_from_a_backup(make_job):
+    dp = {"level": "trainer", "noise": 2, "max_epsilon": 5.5}  # which covers five rounds
+    job = make_job({"rounds": 1, "privacy.dp": dp}, shards=(40,)).start().wait()
+    shutil.copytree(job.dir, job.folder / "backup")
+    job.generate({"rounds": 4})
+    job.start().wait()
+    for role in ("scheduler", "server0"):
+        shutil.rmtree(job.dir / "state" / role)
+        shutil.copytree(job.folder / "backup/state" / role, job.dir / "state" / role)
+    job.start().wait()
+    assert steps_charged(job.dir, "scheduler") == 4 and steps_charged(job.dir, "trainer0") == 5
+    assert "round 4: we do not train" in job.log("trainer0")
 
 
 def test_a_scheduler_without_its_ledger_refuses_to_go_on(make_job):

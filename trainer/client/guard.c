@@ -24,13 +24,17 @@ void fl_guard_announce(const fl_guard *guard, const fl_client_settings *settings
         return;
     const fl_budget *budget = &guard->budget;
     if (budget->forgets)
-        fl_say(machine, "warning: this site has spent privacy on another job, which this state folder's new ledger does not count; on the same data, the two add up");
-    if (fl_recipe_protects(guard->recipe, FL_LEVEL_SAMPLE) && budget->plan.delta * (double)settings->samples >= 1)
-        fl_say(machine, "warning: privacy.dp.delta is not below one over our number of samples, so it would allow giving some away");
+        fl_say(machine, "warning: this site has spent privacy on another job, which this state folder's new "
+                        "ledger does not count; on the same data, the two add up");
+    if (fl_recipe_protects(guard->recipe, FL_LEVEL_SAMPLE) &&
+        budget->plan.delta * (double)settings->samples >= 1)
+        fl_say(machine, "warning: privacy.dp.delta is not below one over our number of samples, so it would "
+                        "allow giving some away");
 }
 
-/* At the trainer level each round costs the same, whether or not this trainer was drawn for it. The
- * scheduler's ledger counts the rounds that are run again. */
+/* At the trainer level each round costs the same, whether or not this trainer was drawn for it. The round
+ * last paid for may never have been released, so when the job goes back, that payment covers the first to be
+ * run again. */
 static uint64_t price(const fl_guard *guard, const fl_turn *turn, uint64_t run) {
     if (fl_recipe_protects(guard->recipe, FL_LEVEL_SAMPLE))
         return 1;
@@ -58,6 +62,7 @@ fl_status fl_guard_release(fl_guard *guard, const fl_turn *turn, uint64_t run, f
     if (fl_recipe_protects(guard->recipe, FL_LEVEL_TRAINER) &&
         !fl_update_clip(turn->delta, turn->parts, guard->recipe->privacy.dp.clip))
         fl_error_set(warning, "the update is not finite, so zero is sent in its place; try a lower local.lr");
-    uint64_t turns = guard->keeps_ledger ? price(guard, turn, run) : 0;
-    return turns > 0 ? fl_budget_charge(&guard->budget, turns, run, (uint64_t)turn->round, error) : FL_OK;
+    if (!guard->keeps_ledger)
+        return FL_OK;
+    return fl_budget_charge(&guard->budget, price(guard, turn, run), run, (uint64_t)turn->round, error);
 }
