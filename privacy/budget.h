@@ -22,7 +22,7 @@ typedef struct {
     fl_privacy_plan plan;
     fl_spent spent;
     double epsilon; /* so far */
-    bool forgets; /* the ledger is new, although the witness has marks of other jobs */
+    bool forgets;   /* the ledger is new, although the witness has marks of other jobs */
     fl_store *store, *witness;
     char mark[2 * FL_JOB_ID_BYTES + 8]; /* the witness's record, until that is written */
 } fl_budget;

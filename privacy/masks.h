@@ -17,7 +17,7 @@ typedef struct {
 } fl_mask;
 
 /* Adds each mask to `words`, or subtracts it, modulo 2^64. They lie from place `first` on, which is even. */
-fl_status fl_masks_apply(const fl_mask *masks, size_t mask_count, uint64_t *words, int64_t first, size_t count,
-                         fl_error *error);
+fl_status fl_masks_apply(const fl_mask *masks, size_t mask_count, uint64_t *words, int64_t first,
+                         size_t count, fl_error *error);
 
 #endif

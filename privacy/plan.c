@@ -14,7 +14,9 @@ bool fl_privacy_samples_trainers(const fl_recipe *recipe) {
 fl_status fl_privacy_check_scaling(const fl_job *job, fl_error *error) {
     if (!fl_recipe_protects(&job->recipe, FL_LEVEL_ANY) || !fl_job_pools_scaling(job))
         return FL_OK;
-    fl_error_set(error, "privacy.dp cannot be used with pooled scaling, for which each site gives out its columns' means and variances without noise; set data.scaling to none, or give each column a public mean and std in data.columns");
+    fl_error_set(error, "privacy.dp cannot be used with pooled scaling, for which each site gives out its "
+                        "columns' means and variances without noise; set data.scaling to none, or give each "
+                        "column a public mean and std in data.columns");
     return fl_recipe_blame(&job->recipe, "privacy.dp.level", error);
 }
 

@@ -1,5 +1,5 @@
-/* Reads lines of `delta epsilon rate noise steps [rate noise steps]`, and prints each one's epsilon; or, where
- * an epsilon is given, the noise that it needs. */
+/* Reads lines of `delta epsilon rate noise steps [rate noise steps]`, and prints each one's epsilon; or,
+ * where an epsilon is given, the noise that it needs. */
 #include "privacy/accountant.h"
 
 #include <stdio.h>
@@ -12,7 +12,8 @@ int main(void) {
         char *at = line;
         for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
             numbers[i] = strtod(at, &at);
-        const fl_spending spent[] = {{numbers[2], numbers[3], numbers[4]}, {numbers[5], numbers[6], numbers[7]}};
+        const fl_spending spent[] = {{numbers[2], numbers[3], numbers[4]},
+                                     {numbers[5], numbers[6], numbers[7]}};
         printf("%.17g\n", numbers[1] > 0 ? fl_noise_for(spent[0].rate, spent[0].steps, numbers[1], numbers[0])
                                          : fl_epsilon(spent, 2, numbers[0]));
     }

@@ -7,7 +7,8 @@
 enum { SAMPLES = 1000 };
 
 /* The job is freed, since a budget keeps nothing of it. */
-static fl_status open_budget(fl_budget *budget, fl_folder_store *store, const char *folder, const char *rest) {
+static fl_status open_budget(fl_budget *budget, fl_folder_store *store, const char *folder,
+                             const char *rest) {
     char text[256];
     fl_format(text, sizeof text, "{model: lenet, data: {path: x}, local: {batch_size: 10}, %s}", rest);
     fl_job job = {0};
@@ -75,7 +76,8 @@ TEST(a_ledger_of_impossible_figures_is_refused) {
         fl_folder_store store;
         assert_ok(fl_folder_store_init(&store, scratch_path("odd"), &test_error));
         assert_ok(store.store.put(&store.store, FL_LEDGER_FILE, &ledgers[i], sizeof *ledgers, &test_error));
-        assert_failed(open_budget(&budget, &store, "odd", "privacy: {dp: {level: sample, noise: 1}}"), "corrupt");
+        assert_failed(open_budget(&budget, &store, "odd", "privacy: {dp: {level: sample, noise: 1}}"),
+                      "corrupt");
     }
 }
 

@@ -31,7 +31,8 @@ static void announce_trainer_level(const fl_recipe *recipe) {
                ? ", with no credit for sampling, since secure aggregation shows a cohort to its members"
                : "");
     if (plan.delta * (double)recipe->federation.trainers >= 1)
-        fl_log("warning: privacy.dp.delta is not below one over the number of trainers, so it would allow giving some away");
+        fl_log("warning: privacy.dp.delta is not below one over the number of trainers, so it would allow "
+               "giving some away");
 }
 
 void fl_job_announce_privacy(const fl_job *job) {
