@@ -121,7 +121,7 @@ class ClickNetwork(nn.Module):
 
 def train_locally(network: ClickNetwork, rows: Encoded, local: dict[str, Any]) -> dict[str, torch.Tensor]:
     for_rows = torch.optim.SparseAdam if network.embedding.sparse else torch.optim.Adam
-    optimizers = [
+    optimizers: list[torch.optim.Optimizer] = [
         for_rows(network.embedding.parameters(), local["lr"]),
         torch.optim.Adam([*network.fc1.parameters(), *network.fc2.parameters()], local["lr"]),
     ]

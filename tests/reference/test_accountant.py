@@ -29,7 +29,9 @@ def ask(rows):
 def reference(accountant, delta, *spent):
     for rate, noise, steps in spent:
         gaussian = dp_accounting.GaussianDpEvent(noise)
-        accountant.compose(dp_accounting.PoissonSampledDpEvent(rate, gaussian) if rate < 1 else gaussian, steps)
+        accountant.compose(
+            dp_accounting.PoissonSampledDpEvent(rate, gaussian) if rate < 1 else gaussian, steps
+        )
     return accountant.get_epsilon(delta)
 
 
@@ -60,7 +62,9 @@ def test_epsilon_is_the_least_bound_over_all_orders(case):
             ratio = np.logaddexp(np.log1p(-rate), np.log(rate) + (z - 0.5) / noise**2)
             return np.exp(order * ratio - z * z / (2 * noise**2)) / (noise * np.sqrt(2 * np.pi))
 
-        moment, _ = quad(integrand, -14 * noise, order + 14 * noise, points=[0, order], epsabs=1e-13, epsrel=1e-13)
+        moment, _ = quad(
+            integrand, -14 * noise, order + 14 * noise, points=[0, order], epsabs=1e-13, epsrel=1e-13
+        )
         return (steps * np.log(moment) - np.log(1e-5 * order)) / (order - 1) + np.log1p(-1 / order)
 
     [ours] = ask([(1e-5, 0, *case)])
@@ -70,12 +74,16 @@ def test_epsilon_is_the_least_bound_over_all_orders(case):
 def test_different_settings_compose():
     spent = (0.01, 1.0, 500), (0.05, 2.5, 200)
     [ours] = ask([(1e-5, 0, *spent[0], *spent[1])])
-    assert reference(PLDAccountant(), 1e-5, *spent) <= ours <= reference(RdpAccountant(), 1e-5, *spent) * 1.0001
+    assert (
+        reference(PLDAccountant(), 1e-5, *spent) <= ours <= reference(RdpAccountant(), 1e-5, *spent) * 1.0001
+    )
 
 
 def test_derived_noise_meets_the_budget_and_wastes_little():
     cases = list(itertools.product([0.1, 3, 50], [0.004, 0.1, 1], [1, 2000]))
     noises = ask([(1e-5, epsilon, rate, 0, steps) for epsilon, rate, steps in cases])
-    spent = ask([(1e-5, 0, rate, noise, steps) for (_, rate, steps), noise in zip(cases, noises, strict=True)])
+    spent = ask(
+        [(1e-5, 0, rate, noise, steps) for (_, rate, steps), noise in zip(cases, noises, strict=True)]
+    )
     for (epsilon, _, _), ours in zip(cases, spent, strict=True):
         assert 0.995 * epsilon < ours <= epsilon
