@@ -35,15 +35,27 @@ def reference(accountant, delta, *spent):
     return accountant.get_epsilon(delta)
 
 
+def tight_bounds(delta, case):
+    """Each is above the true epsilon. The first, the default, rounds each step's loss up to 1e-4, and so can
+    pass even the Rényi bound when there are many steps of far less."""
+    for interval in (1e-4, 1e-6):
+        yield reference(PLDAccountant(value_discretization_interval=interval), delta, case)
+
+
 def assert_between_the_references(grid, delta, most):
     for case, ours in zip(grid, ask([(delta, 0, *case) for case in grid]), strict=True):
         assert ours <= 1.02 * reference(RdpAccountant(), delta, case), case
         if ours < most:  # the tight accountant's cost follows epsilon
-            assert ours >= reference(PLDAccountant(), delta, case), case
+            assert any(ours >= tight for tight in tight_bounds(delta, case)), case
 
 
 def test_epsilon_lies_between_the_references():
     assert_between_the_references(list(itertools.product(RATES, NOISES, STEPS))[::7], 1e-5, 10)
+
+
+@pytest.mark.parametrize(("delta", "rate", "noise"), [(1e-3, 1e-4, 5), (1e-5, 1e-4, 20), (1e-8, 1e-3, 20)])
+def test_many_tiny_steps_lie_between_the_references(delta, rate, noise):
+    assert_between_the_references([(rate, noise, 10_000)], delta, 10)
 
 
 @pytest.mark.slow
