@@ -9,6 +9,9 @@
 
 enum { GLIMPSE_BYTES = 1 << 20, CELL_GROWTH = 1 << 16 };
 
+/* Stands for "" between spaces, which the parser cannot tell from a run of spaces. It is not UTF-8. */
+static const char empty_cell[2] = {'\xFF', '\xFF'};
+
 struct fl_rows {
     const char *path;
     char separator;
@@ -63,6 +66,8 @@ static void end_cell(void *bytes, size_t size, void *context) {
         size -= skipped;
     if (size == 0 && rows->separator == ' ')
         return;
+    if (rows->separator == ' ' && size == sizeof empty_cell && memcmp(text, empty_cell, size) == 0)
+        size = 0;
     fl_text_add(&rows->texts, size > 0 ? text : "", size);
     fl_text_add(&rows->texts, "", 1);
     rows->width++;
@@ -80,11 +85,27 @@ static fl_status unclosed(const fl_rows *rows, int64_t line, fl_error *error) {
                      rows->path, line);
 }
 
+static void mark_empty_cells(char *text) {
+    while (*(text += strspn(text, " "))) {
+        if (fl_starts_with(text, "\"\"") && (text[2] == ' ' || text[2] == '\0'))
+            memcpy(text, empty_cell, sizeof empty_cell);
+        while (*text == '"') {
+            char *closing = strchr(text + 1, '"');
+            if (!closing)
+                return;
+            text = closing + 1;
+        }
+        text += strcspn(text, " ");
+    }
+}
+
 /* A lone quote inside a cell, as in 5" nail, is only a character. But a cell that runs over a line break must
  * keep the rules strictly, or a stray quote would swallow the rows up to the next one. */
 static fl_status feed(fl_rows *rows, const fl_line *line, int64_t first, fl_error *error) {
     for (char *tab = line->text; rows->separator == ' ' && (tab = strchr(tab, '\t'));)
         *tab = ' ';
+    if (rows->separator == ' ' && line->number == first)
+        mark_empty_cells(line->text);
     line->text[line->size] = '\n';
     csv_set_opts(&rows->parser, line->number == first ? 0 : CSV_STRICT);
     if (csv_parse(&rows->parser, line->text, line->size + 1, end_cell, end_row, rows) <= line->size)

@@ -1,5 +1,6 @@
 """Tables, from the files to predictions."""
 
+import csv
 import gzip
 import json
 import unicodedata
@@ -346,3 +347,20 @@ def test_processes_keep_the_first_scaling_on_resuming_and_each_site_gets_it(make
     job.start().wait()
     assert len(job.metrics()) == 5 and job.log("scheduler").count("pooled the scaling") == 1
     assert read_description(job.dir / "state/trainer0/model.safetensors") == first
+
+
+def test_an_empty_quoted_cell_between_spaces_is_a_missing_value(tmp_path):
+    rows = [["note", "age", "sick"]] + [[['a "" b', "", 'a " b'][i % 3], i + 0.5, i % 2] for i in range(30)]
+    schemas = []
+    for separator in ", ":
+        with open(tmp_path / "rows.csv", "w", newline="") as file:
+            csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+        schemas.append(run("fl_data", "inspect", tmp_path / "rows.csv", "--label=sick", "--schema").stdout)
+    assert schemas[0] == schemas[1] and "note" in schemas[0]
+
+
+def test_yes_and_no_beside_1_and_0_are_not_four_classes(tmp_path):
+    for name, labels in ("a", ["No", "Yes"]), ("b", [0, 1]):
+        rows = "".join(f"{i}.5,{labels[i % 2]}\n" for i in range(30))
+        (tmp_path / f"{name}.csv").write_text(f"age,sick\n{rows}")
+    refused("fl_data", "inspect", tmp_path, "--label=sick", words=["a.csv:2", "among numbers"])

@@ -252,6 +252,16 @@ static bool has_stray_words(const tally *counts) {
            counts->number_values >= 3 * counts->word_values;
 }
 
+/* Yes and no at one site, and 1 and 0 at another, would otherwise be four categories. */
+static bool mixes_truths(const tally *counts) {
+    bool mixes = counts->words > 0 && counts->numbers > 0;
+    for (size_t i = 0; mixes && i < fl_vocabulary_size(counts->values); i++) {
+        const char *value = fl_vocabulary_id(counts->values, i);
+        mixes = fl_cell_truth(value) >= 0 || strcmp(value, "0") == 0 || strcmp(value, "1") == 0;
+    }
+    return mixes;
+}
+
 static const char *infer_type(const tally *counts, const char *name) {
     int64_t cells = counts->numbers + counts->words;
     bool unique = !counts->repeats && cells >= FEWEST_FOR_IDS && !counts->is_label;
@@ -273,7 +283,7 @@ static json_t *describe(const survey *self) {
         json_t *column = json_pack("{s:s, s:s}", "name", name, "type", infer_type(counts, name));
         if (!counts->overflows && fl_vocabulary_size(counts->values) > 0)
             failed |= json_object_set_new(column, "values", list_values(counts, counts->words == 0));
-        if (has_stray_words(counts))
+        if (has_stray_words(counts) || mixes_truths(counts))
             failed |= json_object_set(column, "doubt", counts->first_word);
         failed |= json_array_append_new(columns, column);
     }
