@@ -14,6 +14,7 @@ typedef struct {
     fl_parts parts;   /* of `layout`, so a job is never moved */
     json_t *identity;
     uint8_t id[FL_JOB_ID_BYTES]; /* a hash of the identity */
+    bool only_shapes;            /* it will not run, so a vocabulary needs only a size */
 } fl_job;
 
 /* Computes `identity` and `id` from the rest. */

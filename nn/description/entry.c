@@ -58,6 +58,8 @@ static fl_status read_setting(const fl_entry_table *table, const fl_value *item,
         return fl_setting_read(use->id, item, &entry->settings[use->id], error);
     if (table->linked && fl_names_hold("inplace, batch_first", item->key))
         return FL_OK;
+    if (table->linked && fl_names_hold("input_shape", item->key))
+        return FL_REJECT(error, "the input's shape comes from the data; leave %s out", item->key);
     for (size_t i = 0; (use = fl_entry_type_setting(entry->type, i)); i++)
         fl_guess_offer(&guess, fl_settings[use->id].names);
     if (table->linked) {

@@ -39,6 +39,11 @@ def test_an_example_has_its_parameters_and_takes_steps(name, tmp_path):
     assert line["trainers"] == ([0, 1] if name.endswith("_mp") else [0])
 
 
+@pytest.mark.parametrize("name", idle.EXAMPLES)
+def test_info_counts_an_examples_parameters_without_its_data(name, tmp_path):
+    assert run_json("fl_model", "info", idle.example(name), cwd=tmp_path)["parameters"] == idle.EXAMPLES[name]
+
+
 def test_the_examples_settings_become_the_recipes():
     lenet = resolved(idle.example("MNIST_LeNet"))
     assert (lenet["rounds"], lenet["local"]["steps"], lenet["local"]["batch_size"]) == (20, 500, 64)

@@ -173,6 +173,7 @@ MISTAKES = [
     ([CONV, "{input: a, outputs: 5}"], 1, ["layer 2", "no `type"]),
     (["{max_pool: 3, padding: 2}", "linear"], 0, ["layer pool1", "half its kernel"]),
     (["relu", "convv: 4"], 1, ["layer 2", 'did you mean "conv"']),
+    (["{conv: 4, kernel: 3, input_shape: [28, 28, 1]}", "linear"], 0, ["comes from the data"]),
     (["{conv: 4, kernal: 3}", "linear"], 0, ["layer 1 (conv)", 'did you mean "kernel"']),
     (["conv: 4", "linear"], 0, ["kernel is missing"]),
     (["linear", "relu", "linear"], 0, ["layer fc1", "outputs is missing"]),
@@ -261,6 +262,8 @@ def test_export_refuses_what_it_cannot_do_and_spares_the_model(tmp_path):
     (tmp_path / "link.onnx").symlink_to(model)
     refused("fl_model", "export", model, words=["--onnx FILE"])
     refused("fl_model", "export", model, "--onnx", tmp_path / "link.onnx", words=["the model itself"])
+    (tmp_path / "other.safetensors").write_bytes(model.read_bytes())
+    refused("fl_model", "export", model, "--onnx", tmp_path / "other.safetensors", words=["overwritten"])
     refused("fl_model", "export", model, "--onnx", tmp_path, words=["not a plain file"])
     refused("fl_model", "export", model, "--onnx", target, "--every-step", words=["sessions or text"])
     refused("fl_model", "export", model, "--onnx", target, "--encoded", words=["tables"])

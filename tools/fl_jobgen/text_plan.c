@@ -20,8 +20,9 @@ static fl_status pool_words(const fl_recipe *recipe, int64_t size, fl_data_shape
     return status;
 }
 
-static fl_status find_vocabulary(const fl_recipe *recipe, bool simulated, const fl_data_shape *stated,
+static fl_status find_vocabulary(const fl_job *job, bool simulated, const fl_data_shape *stated,
                                  fl_data_shape *shape, fl_error *error) {
+    const fl_recipe *recipe = &job->recipe;
     int64_t size = json_integer_value(recipe->data.vocabulary);
     fl_status status = FL_OK;
     fl_path list;
@@ -32,6 +33,8 @@ static fl_status find_vocabulary(const fl_recipe *recipe, bool simulated, const 
         status = fl_words_shape_fit(stated->vocabulary, size > 0 ? size : stated->classes, shape, error);
     } else if (simulated) {
         return pool_words(recipe, size, shape, error);
+    } else if (job->only_shapes && size > 0) {
+        status = fl_words_shape_fit(NULL, size, shape, error);
     } else {
         status = FL_REJECT(error,
                            "data.vocabulary names no words, and there is no " FL_SCHEMA_FILE
@@ -46,7 +49,7 @@ fl_status fl_job_plan_text(fl_job *job, bool simulated, fl_data_shape *shape, fl
     fl_data_shape stated = {.kind = FL_SAMPLE_TEXT};
     fl_status status = fl_recipe_read_schema(&job->recipe, &stated, error);
     if (status == FL_OK)
-        status = find_vocabulary(&job->recipe, simulated, &stated, shape, error);
+        status = find_vocabulary(job, simulated, &stated, shape, error);
     fl_data_shape_free(&stated);
     FL_TRY(status);
     shape->steps = job->recipe.data.num_steps;

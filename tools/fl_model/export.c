@@ -36,6 +36,9 @@ static fl_status check_target(const char *model, const char *path, fl_error *err
         return FL_REJECT(error, "%s is not a plain file; give --onnx a file's name", path);
     if (stat(model, &source) == 0 && source.st_dev == target.st_dev && source.st_ino == target.st_ino)
         return FL_REJECT(error, "%s is the model itself; give --onnx another name", path);
+    if (fl_ends_with(path, ".safetensors"))
+        return FL_REJECT(
+            error, "%s would be overwritten, and is named as a saved model; give --onnx another name", path);
     return FL_OK;
 }
 

@@ -29,6 +29,7 @@ fl_status fl_saved_model_plan(fl_saved_model *model, const char *recipe, fl_word
     *model = (fl_saved_model){.path = recipe};
     fl_job job;
     fl_status status = fl_job_read(&job, recipe, assignments, error);
+    job.only_shapes = true;
     if (status == FL_OK)
         status = fl_job_plan(&job, data_is_here(&job.recipe), NULL, error);
     if (status == FL_OK)
