@@ -23,7 +23,8 @@ void fl_launcher_close(fl_launcher *self, int which) {
 }
 
 static void signal_children(fl_launcher *self) {
-    for (const fl_child *child = self->children; child < self->children + self->count; child++) {
+    for (size_t i = 0; i < self->count; i++) {
+        const fl_child *child = &self->children[i];
         if (!child->is_script || self->status != FL_OK)
             fl_child_signal(child, self->next_signal);
         else if (child->pid != 0 && self->next_signal == SIGTERM) /* it may have more to do after the job */
@@ -99,7 +100,8 @@ static void relay_log(fl_launcher *self) {
 
 static void require_joined(fl_launcher *self, const char *when) {
     self->join_by = FL_NEVER;
-    for (const fl_child *child = self->children; child < self->children + self->count; child++) {
+    for (size_t i = 0; i < self->count; i++) {
+        const fl_child *child = &self->children[i];
         if (!child->is_script || child->joined || child->pid == 0)
             continue;
         fl_error why;
@@ -161,7 +163,8 @@ static void take_signals(fl_launcher *self) {
     }
     int wait_status = 0;
     for (pid_t pid = waitpid(-1, &wait_status, WNOHANG); pid > 0; pid = waitpid(-1, &wait_status, WNOHANG)) {
-        for (fl_child *child = self->children; child < self->children + self->count; child++) {
+        for (size_t i = 0; i < self->count; i++) {
+            fl_child *child = &self->children[i];
             if (child->pid == pid) {
                 child->pid = 0;
                 self->running--;
