@@ -44,7 +44,11 @@ def test_a_program_may_write_its_numbers_with_commas(make_job, tmp_path):
         )
     if not (tmp_path / "commas/LC_NUMERIC").exists():
         pytest.skip("needs localedef, and the character maps of Debian's locales package")
-    run_guest(make_job, "0,5", {"LOCPATH": str(tmp_path), "LC_ALL": "", "LANG": "C", "LC_NUMERIC": "commas"})
+    # glibc's newlocale leaks its copy of LOCPATH, and p11-kit calls it as it loads.
+    (tmp_path / "leaks").write_text("leak:argz_add_sep\n")
+    settings = {"LOCPATH": str(tmp_path), "LC_ALL": "", "LANG": "C", "LC_NUMERIC": "commas"}
+    settings["LSAN_OPTIONS"] = f"suppressions='{tmp_path}/leaks':print_suppressions=0"
+    run_guest(make_job, "0,5", settings)
 
 
 @needs_plain_build
