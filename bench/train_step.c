@@ -5,8 +5,11 @@
 #include "base/log.h"
 #include "nn/device.h"
 #include "nn/private.h"
-#include "privacy/noise.h"
 #include "turns.h"
+
+#ifdef BENCH_HAS_NOISE
+#include "privacy/noise.h"
+#endif
 
 #include <stdlib.h>
 
@@ -76,6 +79,7 @@ static fl_status make_batches(shard *self, const fl_text *samples, int64_t size,
     return FL_OK;
 }
 
+#ifdef BENCH_HAS_NOISE
 typedef struct {
     const bench_settings *settings;
     fl_noise *source;
@@ -90,12 +94,23 @@ static fl_status step_privately(void *context, fl_network *network, const fl_bat
     return fl_private_step(network, self->values, (double)batch->size, self->settings->turns.rate, error);
 }
 
-static fl_status make_noise(noisy *self, bench_turns *turns, fl_error *error) {
-    turns->private_step = step_privately;
-    turns->context = self;
-    self->values = calloc(self->count, sizeof *self->values);
-    return self->values ? fl_noise_new(&self->source, error) : FL_NO_MEMORY(error);
+static fl_status take_noisy_turns(const fl_graph *graph, fl_network_settings setup,
+                                  const bench_settings *settings, bench_turns turns, fl_error *error) {
+    noisy self = {.settings = settings, .count = (size_t)fl_graph_layout(graph)->size};
+    turns.private_step = step_privately;
+    turns.context = &self;
+    self.values = calloc(self.count, sizeof *self.values);
+    fl_status status = self.values ? fl_noise_new(&self.source, error) : FL_NO_MEMORY(error);
+    if (status == FL_OK)
+        status = bench_take_turns(graph, setup, &turns, error);
+    fl_noise_free(self.source);
+    free(self.values);
+    return status;
 }
+#else
+#define take_noisy_turns(graph, setup, settings, turns, error)                                               \
+    FL_REJECT(error, "--noise needs a build with OpenSSL")
+#endif
 
 static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_settings *settings,
                      fl_error *error) {
@@ -104,13 +119,10 @@ static fl_status run(const fl_graph *graph, const fl_text *samples, const bench_
     bench_turns turns = settings->turns;
     shard held = {0};
     fl_status status = make_batches(&held, samples, settings->batch, &turns, error);
-    noisy noise = {.settings = settings, .count = (size_t)fl_graph_layout(graph)->size};
     if (status == FL_OK && settings->noise > 0)
-        status = make_noise(&noise, &turns, error);
-    if (status == FL_OK)
+        status = take_noisy_turns(graph, setup, settings, turns, error);
+    else if (status == FL_OK)
         status = bench_take_turns(graph, setup, &turns, error);
-    fl_noise_free(noise.source);
-    free(noise.values);
     fl_resident_free(&held.resident);
     free(held.inputs);
     free(held.indices);

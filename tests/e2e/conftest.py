@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ from support import write_digits  # noqa: E402
 
 # Bit-for-bit results and memory figures are the CPU's, so `auto` must find no GPU unless a test shows it one.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+# A shell starts background commands with Ctrl-C ignored, which the processes under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
