@@ -14,6 +14,13 @@ typedef struct {
     bool test_metrics;
 } fl_recipe_dp;
 
+/* The nulls that apply to the chosen strategy are derived, but for `keep`. */
+typedef struct {
+    const char *name, *compression;
+    double mu, server_lr, momentum, beta1, beta2, tau, staleness_power, trim, topk_fraction;
+    int64_t buffer, byzantine, keep;
+} fl_recipe_strategy;
+
 #define FL_DESCRIBED_MODEL "custom"
 
 /* A view of `values`, which owns every string and tree. A null is NULL or 0, unless a comment says otherwise.
@@ -37,7 +44,7 @@ typedef struct {
         const char *format, *path;
         json_t *test; /* a path or a fraction */
         const char *partition;
-        double alpha, flip;
+        double validation, alpha, flip;
         int64_t seed;
         json_t *classes;
         json_t *vocabulary; /* a path or a count */
@@ -49,8 +56,8 @@ typedef struct {
         json_t *missing, *positive;
     } data;
     struct {
-        int64_t trainers, per_round, min_per_round, servers;
-        bool strict_minimum;
+        int64_t trainers, per_round, over_select, min_per_round, servers;
+        bool strict_minimum, balance_work;
         double join_timeout, peer_timeout, round_timeout, give_up_after;
         json_t *keys, *revoked;
         int64_t max_samples, max_weight;
@@ -77,6 +84,13 @@ typedef struct {
         int64_t every;
         const char *trainers;
     } evaluate;
+    struct {
+        const char *metric, *mode;
+        double target; /* NaN for null */
+        int64_t patience;
+        double min_delta;
+    } stop;
+    fl_recipe_strategy strategy;
     struct {
         bool secure_aggregation;
         fl_recipe_dp dp;
@@ -153,7 +167,15 @@ bool fl_recipe_protects(const fl_recipe *recipe, fl_privacy_level level);
 /* Whether trainers score the model, which under privacy.dp they do only if that is allowed. */
 bool fl_recipe_evaluates(const fl_recipe *recipe);
 
-enum { FL_MAX_MASKED_COHORT = 256 };
+/* Whether strategy.name is one of `names`, which are separated by ", ". */
+bool fl_recipe_follows(const fl_recipe *recipe, const char *names);
+
+#define FL_ROBUST_STRATEGIES "median, trimmed_mean, krum"
+
+/* The most trainers that work in one round. */
+int64_t fl_recipe_cohort(const fl_recipe *recipe);
+
+enum { FL_MAX_MASKED_COHORT = 256, FL_MAX_ROBUST_COHORT = 256 };
 
 /* The weight in the mean of a trainer with so many samples. */
 uint64_t fl_recipe_weight(const fl_recipe *recipe, uint64_t samples);

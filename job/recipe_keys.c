@@ -67,7 +67,7 @@ static fl_status convert_number(const fl_key *key, json_t *given, json_t **value
 
 static fl_status convert_text(const fl_key *key, json_t *given, json_t **value, fl_error *error) {
     if (key->choices && !(json_is_string(given) && fl_choices_hold(key->choices, json_string_value(given)))) {
-        char wanted[128];
+        char wanted[160];
         fl_format(wanted, sizeof wanted, "one of %s", key->choices);
         return reject_as(wanted, given, error);
     }
@@ -108,7 +108,6 @@ static fl_status convert(const fl_key *key, json_t *given, json_t **value, fl_er
         if (!json_is_object(given) && !(key->or_list && json_is_array(given)))
             return reject_as(key->or_list ? "a mapping or a list" : "a mapping", given, error);
         break;
-    case FL_KEY_RESERVED: /* refused later, when a better reason may be known */
     case FL_KEY_TREE:
         break;
     }
@@ -155,8 +154,6 @@ void fl_key_store(const fl_key *key, json_t *value, fl_recipe *recipe) {
     case FL_KEY_TREE:
         *(json_t **)field = json_is_null(value) ? NULL : value;
         break;
-    case FL_KEY_RESERVED:
-        break;
     }
 }
 
@@ -164,7 +161,7 @@ void fl_keys_document(fl_text *text) {
     fl_text_printf(text, "| Key | Default | Meaning |\n|---|---|---|\n");
     for (const fl_key *key = fl_keys; key < fl_keys + fl_key_count; key++) {
         fl_text_printf(text, "| `%s`%s | `%s` | %s", key->name, key->operational ? " *" : "", key->initial,
-                       key->help ? key->help : "Reserved: only the default is accepted");
+                       key->help);
         if (key->choices)
             fl_text_printf(text, ". One of: %s", key->choices);
         if (key->selector)

@@ -5,15 +5,14 @@
 #include "job/recipe.h"
 
 typedef enum {
-    FL_KEY_INTEGER,  /* int64_t, within min and max */
-    FL_KEY_NUMBER,   /* double, within min and max */
-    FL_KEY_FLAG,     /* bool */
-    FL_KEY_TEXT,     /* const char *; one of `choices`, if there are any */
-    FL_KEY_ADDRESS,  /* fl_address */
-    FL_KEY_SERVICE,  /* fl_address, or `off` */
-    FL_KEY_MAPPING,  /* json_t *, whose own keys are free */
-    FL_KEY_TREE,     /* json_t *, of the form that `check` accepts */
-    FL_KEY_RESERVED, /* no field: only the default is accepted */
+    FL_KEY_INTEGER, /* int64_t, within min and max */
+    FL_KEY_NUMBER,  /* double, within min and max */
+    FL_KEY_FLAG,    /* bool */
+    FL_KEY_TEXT,    /* const char *; one of `choices`, if there are any */
+    FL_KEY_ADDRESS, /* fl_address */
+    FL_KEY_SERVICE, /* fl_address, or `off` */
+    FL_KEY_MAPPING, /* json_t *, whose own keys are free */
+    FL_KEY_TREE,    /* json_t *, of the form that `check` accepts */
 } fl_key_type;
 
 typedef struct {
@@ -51,7 +50,9 @@ bool fl_choices_hold(const char *choices, const char *word);
 /* recipe_privacy.c's part in fl_recipe_resolve. */
 fl_status fl_recipe_resolve_privacy(fl_recipe *recipe, fl_error *error);
 
-/* recipe_masking.c's parts: what cannot combine with secure aggregation, and the size of its cohorts. */
+/* The parts of recipe_strategy.c, recipe_pairings.c and recipe_masking.c. */
+fl_status fl_recipe_resolve_strategy(fl_recipe *recipe, fl_error *error);
+fl_status fl_recipe_resolve_stop(fl_recipe *recipe, fl_error *error);
 fl_status fl_recipe_check_pairings(const fl_recipe *recipe, fl_error *error);
 fl_status fl_recipe_check_masked_cohort(const fl_recipe *recipe, fl_error *error);
 

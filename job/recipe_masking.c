@@ -5,30 +5,6 @@
 
 #define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
 
-/* What needs more of an update than its part in a sum, or lets a hub make the sum one update. */
-static const struct {
-    const char *key, *choices, *reason;
-} pairings[] = {
-    {"strategy.name", "median, trimmed_mean, krum",
-     "a robust aggregator compares the updates, and servers see only their sum"},
-    {"strategy.compression", "topk",
-     "the places of a sparse update would show, and masks cancel only if all send the same places"},
-    {"local.schedule.unit", "step",
-     "the scheduler counts each trainer's steps, so it could take every learning rate but one to 0, and the "
-     "sum would be that trainer's update; count by round"},
-};
-
-fl_status fl_recipe_check_pairings(const fl_recipe *recipe, fl_error *error) {
-    for (size_t i = 0; recipe->privacy.secure_aggregation && i < FL_COUNT(pairings); i++) {
-        const char *key = pairings[i].key;
-        const char *choice = json_string_value(json_object_get(recipe->values, key));
-        if (choice && fl_choices_hold(pairings[i].choices, choice))
-            return BLAME(recipe, key, error, "%s %s cannot combine with privacy.secure_aggregation: %s", key,
-                         choice, pairings[i].reason);
-    }
-    return FL_OK;
-}
-
 fl_status fl_recipe_check_masked_cohort(const fl_recipe *recipe, fl_error *error) {
     static const char key[] = "privacy.secure_aggregation";
     int64_t cohort = recipe->federation.per_round;

@@ -138,8 +138,6 @@ static fl_status assign_leaf(const source *from, const char *name, json_t *given
             return assign_key(from, key, given, origin, error);
         if (is_below(name, key->name) && key->type == FL_KEY_MAPPING)
             return assign_entry(from, key, name + strlen(key->name) + 1, given, origin, error);
-        if (is_below(name, key->name) && key->type == FL_KEY_RESERVED)
-            return FL_REJECT(error, "%s can only be %s in Flurry %s", key->name, key->initial, FL_VERSION);
         if (!is_below(key->name, name))
             continue;
         section = true;

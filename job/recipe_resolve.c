@@ -34,15 +34,6 @@ static fl_status check_effect(fl_recipe *recipe, const fl_key *key, fl_error *er
                  key->selector, choice, key->for_choices);
 }
 
-static fl_status check_reserved(const fl_recipe *recipe, fl_error *error) {
-    for (const fl_key *key = fl_keys; key < fl_keys + fl_key_count; key++)
-        if (key->type == FL_KEY_RESERVED &&
-            !fl_key_is_default(key, json_object_get(recipe->values, key->name)))
-            return BLAME(recipe, key->name, error, "%s can only be %s in Flurry %s", key->name, key->initial,
-                         FL_VERSION);
-    return FL_OK;
-}
-
 static fl_status resolve_name(fl_recipe *recipe, fl_error *error) {
     if (recipe->name)
         return FL_OK;
@@ -241,15 +232,16 @@ fl_status fl_recipe_resolve(fl_recipe *recipe, bool simulated, fl_error *error) 
             FL_TRY(check_effect(recipe, key, error));
     }
     FL_TRY(fl_format_check("the recipe", recipe->version, 1, error));
-    FL_TRY(fl_recipe_check_pairings(recipe, error));
-    FL_TRY(check_reserved(recipe, error));
     FL_TRY(resolve_model(recipe, error));
+    FL_TRY(fl_recipe_check_pairings(recipe, error));
     FL_TRY(resolve_name(recipe, error));
     FL_TRY(resolve_data(recipe, simulated, error));
     FL_TRY(resolve_federation(recipe, error));
     FL_TRY(resolve_local(recipe, error));
     FL_TRY(fl_recipe_resolve_privacy(recipe, error));
     FL_TRY(fl_recipe_check_masked_cohort(recipe, error));
+    FL_TRY(fl_recipe_resolve_strategy(recipe, error));
+    FL_TRY(fl_recipe_resolve_stop(recipe, error));
     FL_TRY(resolve_network(recipe, error));
     return resolve_job_dir(recipe, error);
 }

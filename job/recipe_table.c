@@ -129,8 +129,6 @@ static fl_status check_addresses(const json_t *value, fl_error *error) {
         .name = #field, .type = FL_KEY_##kind, .offset = offsetof(fl_recipe, field), .initial = (value),     \
         __VA_ARGS__                                                                                          \
     }
-#define RESERVED(key, value)                                                                                 \
-    { .name = (key), .type = FL_KEY_RESERVED, .initial = (value) }
 #define RANGE(low, high) .min = (low), .max = (high)
 #define SECONDS(low) RANGE(low, 1e9), .operational = true
 #define ONLY(key, list) .selector = (key), .for_choices = (list)
@@ -154,7 +152,7 @@ const fl_key fl_keys[] = {
     KEY(data.format, TEXT, "auto", "The [data format](data.md)", .choices = "auto, idx, leaf, cifar, images, text, csv, sessions, voc, coco"),
     KEY(data.path, TEXT, "null", "A trainer's data; `{id}` expands to its id. Required, unless the model is `external`", .operational = true),
     KEY(data.test, TREE, "null", "Test data: a path (`{id}` too), or a fraction to hold out where `path` has no test split", .check = check_test),
-    RESERVED("data.validation", "0"),
+    KEY(data.validation, NUMBER, "0", "The fraction of each trainer's training data that is held out, to [stop](stopping.md) by", RANGE(0, 0.9)),
     KEY(data.partition, TEXT, "auto", "How `path` is dealt out. `auto` is `none`, but `iid` in `fl_sim` when the path has no `{id}`", .choices = "auto, none, iid, shards, dirichlet, natural"),
     KEY(data.alpha, NUMBER, "0.5", "The Dirichlet concentration; smaller is more skewed", RANGE(1e-6, 1e6)),
     KEY(data.seed, INTEGER, "null", "Seeds the partition and the held-out samples. Null: `seed`", RANGE(0, 9e18)),
@@ -173,6 +171,8 @@ const fl_key fl_keys[] = {
 
     KEY(federation.trainers, INTEGER, "4", "Trainers, with ids from 0", RANGE(1, FL_MAX_TRAINERS)),
     KEY(federation.per_round, INTEGER, "null", "Trainers drawn for each round. Null: all", RANGE(1, FL_MAX_TRAINERS)),
+    KEY(federation.over_select, INTEGER, "0", "[Spare trainers](slow-sites.md) to draw as well. The round closes with the first `per_round` updates", RANGE(0, FL_MAX_TRAINERS)),
+    KEY(federation.balance_work, FLAG, "false", "Size each trainer's work to its [measured speed](slow-sites.md), so that all finish together"),
     KEY(federation.min_per_round, INTEGER, "null", "The fewest updates that make a round. Null: more than half of `per_round`, or with secure aggregation more than two thirds", RANGE(1, FL_MAX_TRAINERS)),
     KEY(federation.strict_minimum, FLAG, "null", "Keep that minimum when shards are empty or keys revoked; otherwise a majority of the rest will do. Null: true if `min_per_round` is given. Always true with secure aggregation", .operational = true),
     KEY(federation.servers, INTEGER, "1", "Parameter servers; each holds an equal slice", RANGE(1, FL_MAX_SERVERS), .operational = true),
@@ -219,9 +219,27 @@ const fl_key fl_keys[] = {
     KEY(evaluate.every, INTEGER, "1", "Score the new model every so many rounds, and after the last. 0 is never", RANGE(0, 1e9)),
     KEY(evaluate.trainers, TEXT, "all", "Who scores it, on their test shards", .choices = "all, cohort"),
 
-    RESERVED("stop", "null"),
-    RESERVED("strategy.name", "fedavg"),
-    RESERVED("strategy.compression", "none"),
+    KEY(stop.metric, TEXT, "null", "The figure by which the job [stops](stopping.md), and its best model is chosen, such as `accuracy` or `loss`"),
+    KEY(stop.target, NUMBER, "null", "Stop once the figure is this good", RANGE(-1e300, 1e300)),
+    KEY(stop.patience, INTEGER, "null", "Stop after this many evaluations that do not improve on the best", RANGE(1, 1e9)),
+    KEY(stop.min_delta, NUMBER, "0", "For `patience`, the figure must improve by more than this", RANGE(0, 1e300)),
+    KEY(stop.mode, TEXT, "auto", "Whether higher or lower is better. `auto` knows our own figures", .choices = "auto, max, min"),
+
+    KEY(strategy.name, TEXT, "fedavg", "How updates [are made and combined](strategies.md)", .choices = "fedavg, fedprox, scaffold, fedavgm, fedadam, fedyogi, fedbuff, median, trimmed_mean, krum"),
+    KEY(strategy.mu, NUMBER, "0.01", "The pull towards the global model", RANGE(0, 1e6), ONLY("strategy.name", "fedprox")),
+    KEY(strategy.server_lr, NUMBER, "null", "The servers' learning rate. Null: 0.01 for `fedadam` and `fedyogi`, otherwise 1", RANGE(1e-12, 1e3), ONLY("strategy.name", "scaffold, fedavgm, fedadam, fedyogi, fedbuff")),
+    KEY(strategy.momentum, NUMBER, "0.9", "The servers' momentum", RANGE(0, 0.999999), ONLY("strategy.name", "fedavgm")),
+    KEY(strategy.beta1, NUMBER, "0.9", "Decay of the mean update", RANGE(0, 0.999999), ONLY("strategy.name", "fedadam, fedyogi")),
+    KEY(strategy.beta2, NUMBER, "0.99", "Decay of its square", RANGE(0, 0.999999), ONLY("strategy.name", "fedadam, fedyogi")),
+    KEY(strategy.tau, NUMBER, "0.001", "Added to the denominator; smaller is more adaptive", RANGE(1e-12, 1), ONLY("strategy.name", "fedadam, fedyogi")),
+    KEY(strategy.buffer, INTEGER, "null", "The updates that make a round. Null: half of `per_round`, rounded up", RANGE(1, FL_MAX_TRAINERS), ONLY("strategy.name", "fedbuff")),
+    KEY(strategy.staleness_power, NUMBER, "0.5", "An update that is s rounds stale is scaled by (1 + s) to minus this power", RANGE(0, 10), ONLY("strategy.name", "fedbuff")),
+    KEY(strategy.trim, NUMBER, "0.2", "The fraction of the updates that is cut from each end", RANGE(0, 0.499999), ONLY("strategy.name", "trimmed_mean")),
+    KEY(strategy.byzantine, INTEGER, "null", "The bad trainers that a round must withstand. Null: as many as `per_round` allows", RANGE(0, FL_MAX_TRAINERS), ONLY("strategy.name", "krum")),
+    KEY(strategy.keep, INTEGER, "null", "The updates that are averaged; 1 is plain Krum. Null: all but `byzantine`", RANGE(1, FL_MAX_TRAINERS), ONLY("strategy.name", "krum")),
+    KEY(strategy.compression, TEXT, "none", "How updates are [made smaller](compression.md)", .choices = "none, bf16, int8, topk, rows"),
+    KEY(strategy.topk_fraction, NUMBER, "0.01", "The fraction of an update's values that is sent", RANGE(1e-6, 1), ONLY("strategy.compression", "topk")),
+
     KEY(privacy.secure_aggregation, FLAG, "false", "Servers see only the [sum of a round's updates](secure-aggregation.md). For cohorts of 2 to 256"),
     KEY(privacy.dp.level, TEXT, "null", "What [differential privacy](privacy.md) hides: each `sample`, or each `trainer` with all its data. Null: there is none", .choices = "sample, trainer"),
     KEY(privacy.dp.epsilon, NUMBER, "null", "The budget for the whole job, from which the noise is derived", RANGE(0.01, 1e6)),

@@ -53,6 +53,9 @@ static fl_server_credit *find_credit(fl_server *server, fl_peer peer, uint64_t i
 }
 
 static bool names_our_model(const fl_server *server, const Fl__Message *message, const Fl__Chunk *chunk) {
+    if (message->body_case == FL__MESSAGE__BODY_PUSH &&
+        fl_recipe_follows(&server->settings.job->recipe, "fedbuff"))
+        return chunk->generation == server->generation; /* the scheduler knows how stale it is */
     return fl_server_is_current(server) && chunk->generation == server->generation &&
            (int64_t)message->round == server->round;
 }

@@ -111,7 +111,7 @@ def test_set_beats_the_file_and_job_dir_expands(tmp_path):
         ("model.options: {widht: 3}", ["widht"]),
         ("network: {scheduler: nowhere}", ["HOST:PORT"]),
         ("network: {server_port: 9091}", ["would share"]),
-        ("strategy: {compression: topk}", ["strategy.compression", "can only be none"]),
+        ("strategy: {compression: zip}", ["strategy.compression", "one of none"]),
         ("job_dir: runs/{nmae}", ["{nmae}"]),
         ("version: 2", ["version 2", "upgrade"]),
         ("name: caf\udce9", ["job.yaml:8", "UTF-8"]),

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t run, generation, id, download_credit, upload_credit;
     Fl__Task task;
     int64_t round, rounds, model_round, turns, state_round, oldest_round;
+    double work;
 } assignment;
 
 typedef struct {
@@ -155,7 +156,8 @@ static void take_order(fl_client *client, const Fl__Message *message) {
                                  .model_round = (int64_t)given->model_round,
                                  .turns = (int64_t)given->turns,
                                  .state_round = (int64_t)given->state_round,
-                                 .oldest_round = (int64_t)given->oldest_round};
+                                 .oldest_round = (int64_t)given->oldest_round,
+                                 .work = given->work > 0 && given->work < 1 ? given->work : 0};
     take_scales(client, given);
     if (replaced) {
         atomic_store(&client->task.cancelled, true);
@@ -190,6 +192,7 @@ static fl_turn make_turn(fl_client *client) {
                      .round = client->working.round,
                      .rounds = client->working.rounds,
                      .turns = client->working.turns,
+                     .work = client->working.work,
                      .worker = client->task.worker,
                      .cancelled = &client->task.cancelled,
                      .parts = &client->settings.job->parts,

@@ -12,6 +12,7 @@ typedef struct {
     uint32_t trainer;
     int64_t round, rounds;
     int64_t turns;                /* how many of this trainer's updates have counted so far */
+    double work;                  /* the fraction of the recipe's local steps to take; 0 is all */
     int worker;                   /* calls with different numbers may run at once */
     const atomic_bool *cancelled; /* once set, the result is not wanted */
     const fl_parts *parts;
