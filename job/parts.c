@@ -30,24 +30,36 @@ static int64_t place_group(fl_parts *parts, group wanted, int64_t next) {
     return next;
 }
 
+static fl_status place_shared(fl_parts *parts, bool controlled, fl_error *error) {
+    parts->controls = place_group(parts, PARAMETERS, 0);
+    parts->statistics = controlled ? 2 * parts->controls : parts->controls;
+    parts->variances = place_group(parts, MEANS, parts->statistics);
+    int64_t floats = place_group(parts, VARIANCES, parts->variances);
+    parts->size = place_group(parts, COUNTERS, floats);
+    parts->counters = floats + (parts->size - floats) % FL_COUNTER_PLACES;
+    if (parts->size > FL_MAX_VALUES)
+        return FL_REJECT(error, "the model's %s take it past the limit of %" PRId64 " values",
+                         controlled ? "control variates" : "counters", FL_MAX_VALUES);
+    return parts->controls > 0 ? FL_OK : FL_REJECT(error, "the model has no parameters to share");
+}
+
 fl_status fl_parts_divide(fl_parts *parts, const fl_layout *layout, fl_error *error) {
     *parts =
         (fl_parts){.layout = layout, .places = calloc(layout->count + 1, sizeof(int64_t)), .plain = true};
     if (!parts->places)
         return FL_NO_MEMORY(error);
-    parts->statistics = place_group(parts, PARAMETERS, 0);
-    parts->variances = place_group(parts, MEANS, parts->statistics);
-    int64_t floats = place_group(parts, VARIANCES, parts->variances);
-    parts->size = place_group(parts, COUNTERS, floats);
-    parts->counters = floats + (parts->size - floats) % FL_COUNTER_PLACES;
     parts->personal_size = (size_t)place_group(parts, PRIVATE, 0);
     parts->resident_size = (size_t)place_group(parts, FROZEN, (int64_t)parts->personal_size);
     for (const fl_tensor *tensor = layout->tensors; tensor < layout->tensors + layout->count; tensor++)
         parts->plain &= tensor->kind == FL_TENSOR_PARAMETER && tensor->dtype == FL_F32;
-    if (parts->size > FL_MAX_VALUES)
-        return FL_REJECT(error, "the model's counters take it past the limit of %" PRId64 " values",
-                         FL_MAX_VALUES);
-    return parts->statistics > 0 ? FL_OK : FL_REJECT(error, "the model has no parameters to share");
+    return place_shared(parts, false, error);
+}
+
+fl_status fl_parts_follow_strategy(fl_parts *parts, const fl_recipe *recipe, fl_error *error) {
+    if (!fl_recipe_follows(recipe, "scaffold"))
+        return FL_OK;
+    parts->plain = false;
+    return place_shared(parts, true, error);
 }
 
 void fl_parts_free(fl_parts *parts) {
@@ -67,6 +79,8 @@ fl_status fl_parts_reserve(fl_parts *parts, fl_error *error) {
 const fl_tensor *fl_parts_tensor_at(const fl_parts *parts, int64_t index) {
     const fl_tensor *found = NULL;
     int64_t latest = -1;
+    if (index >= parts->controls && index < parts->statistics)
+        index -= parts->controls;
     for (size_t i = 0; i < parts->layout->count; i++) {
         const fl_tensor *tensor = &parts->layout->tensors[i];
         if (fl_tensor_is_shared(tensor) && tensor->size > 0 && parts->places[i] <= index &&

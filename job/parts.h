@@ -2,7 +2,8 @@
  *
  *   shared    What travels in each round, and all that servers know: a float32 vector of the parameters, then
  *             the statistics with the variances last, then the counters, each group in the model's order.
- *             An update is a vector of the same size.
+ *             An update is a vector of the same size. Under SCAFFOLD, the parameters are followed by the
+ *             servers' control variate, which has a value for each of them and is no part of the model.
  *   personal  One trainer's private tensors, as bytes in their own types.
  *   resident  The private tensors' starting values, laid out likewise, and then the frozen tensors.
  *
@@ -13,6 +14,7 @@
 #define FL_JOB_PARTS_H
 
 #include "base/layout.h"
+#include "job/recipe.h"
 
 enum { FL_COUNTER_PLACES = 2, FL_COUNTER_BASE = 1 << 20 };
 
@@ -20,20 +22,25 @@ enum { FL_COUNTER_PLACES = 2, FL_COUNTER_BASE = 1 << 20 };
 typedef struct {
     const fl_layout *layout;
     int64_t *places; /* of each tensor: in the shared vector, or for the rest in bytes of `resident` */
-    int64_t statistics, variances, counters, size; /* where those begin in the vector, and where it ends */
-    size_t personal_size, resident_size;           /* multiples of 16 */
-    char *resident;                                /* NULL in a role that does not need it */
-    bool plain; /* every tensor is a float32 parameter, so the shared vector is the whole model */
+    /* Where those begin in the vector, and where it ends. Without controls, `controls` is `statistics`. */
+    int64_t controls, statistics, variances, counters, size;
+    size_t personal_size, resident_size; /* multiples of 16 */
+    char *resident;                      /* NULL in a role that does not need it */
+    bool plain;                          /* the shared vector is the whole model in float32, and no more */
 } fl_parts;
 
 /* Borrows the layout, which must have a parameter. Free the parts whatever the result. */
 fl_status fl_parts_divide(fl_parts *parts, const fl_layout *layout, fl_error *error);
 void fl_parts_free(fl_parts *parts);
 
+/* Makes room for controls if the job's strategy has them. Call it before any values are placed. */
+fl_status fl_parts_follow_strategy(fl_parts *parts, const fl_recipe *recipe, fl_error *error);
+
 /* Allocates `resident`, zeroed. */
 fl_status fl_parts_reserve(fl_parts *parts, fl_error *error);
 
-/* The tensor that holds place `index` of the shared vector, or else the last one before it. */
+/* The tensor that holds place `index` of the shared vector, or else the last one before it. A control
+ * belongs to its parameter's. */
 const fl_tensor *fl_parts_tensor_at(const fl_parts *parts, int64_t index);
 
 /* One trainer's model, or with no `personal` the global one, whose private tensors are as they started. */

@@ -60,6 +60,7 @@ static fl_status read_folder(fl_role *role, const char *folder, fl_error *error)
         return FL_REJECT(error, "%s is missing; copy the whole folder that fl_jobgen wrote", path.text);
     FL_TRY(fl_recipe_open(&role->job.recipe, path.text, error));
     FL_TRY(fl_recipe_resolve(&role->job.recipe, false, error));
+    FL_TRY(fl_parts_follow_strategy(&role->job.parts, &role->job.recipe, error));
     for (size_t i = 0; i < role->roster.count; i++) {
         fl_roster_entry *entry = &role->roster.entries[i];
         entry->revoked =

@@ -113,7 +113,8 @@ fl_status fl_job_apply_patterns(fl_job *job, fl_error *error) {
         return fl_recipe_blame(recipe, "model.frozen", error);
     if (mark(&job->layout, "model.private", recipe->model.private, FL_TENSOR_PRIVATE, error) != FL_OK)
         return fl_recipe_blame(recipe, "model.private", error);
-    return fl_parts_divide(&job->parts, &job->layout, error);
+    FL_TRY(fl_parts_divide(&job->parts, &job->layout, error));
+    return fl_parts_follow_strategy(&job->parts, recipe, error);
 }
 
 static bool all_chosen(const char *pattern, const fl_layout *layout, const bool *chosen) {

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 struct fl_feeder {
@@ -33,7 +34,7 @@ void fl_feeder_free(fl_feeder *feeder) {
     free(feeder);
 }
 
-uint64_t fl_feeder_begin(fl_feeder *feeder, uint32_t trainer, int64_t turns) {
+uint64_t fl_feeder_begin(fl_feeder *feeder, uint32_t trainer, int64_t turns, double work) {
     const fl_recipe *recipe = feeder->settings.recipe;
     uint64_t batch_size = (uint64_t)recipe->local.batch_size;
     feeder->samples = fl_shards_train(feeder->settings.shards, trainer);
@@ -41,6 +42,8 @@ uint64_t fl_feeder_begin(fl_feeder *feeder, uint32_t trainer, int64_t turns) {
     uint64_t steps = recipe->local.steps >= 0 ? (uint64_t)recipe->local.steps
                                               : (uint64_t)recipe->local.epochs * feeder->per_pass;
     uint64_t first = (uint64_t)turns * steps;
+    if (work > 0)
+        steps = FL_MIN(steps, (uint64_t)fmax(1, round(work * (double)steps)));
     if (feeder->settings.loader && (trainer != feeder->trainer || first != feeder->step))
         fl_scene_loader_abandon(feeder->settings.loader);
     if (trainer != feeder->trainer)

@@ -24,8 +24,9 @@ enum { FL_BATCHES_AHEAD = 3 };
 fl_status fl_feeder_new(const fl_feeder_settings *settings, fl_feeder **feeder, fl_error *error);
 void fl_feeder_free(fl_feeder *feeder);
 
-/* Starts the stretch that follows so many turns, and gives its number of steps. */
-uint64_t fl_feeder_begin(fl_feeder *feeder, uint32_t trainer, int64_t turns);
+/* Starts the stretch that follows so many turns, and gives its number of steps. A `work` above 0 cuts it to
+ * that fraction, and at least a step. Each pass has a new order, so no sample is always cut off. */
+uint64_t fl_feeder_begin(fl_feeder *feeder, uint32_t trainer, int64_t turns, double work);
 
 /* The batch is valid until the next call. */
 fl_status fl_feeder_next(fl_feeder *feeder, fl_batch *batch, fl_error *error);

@@ -71,7 +71,7 @@ static double learning_rate(const fl_recipe *recipe, const fl_turn *turn, uint64
 }
 
 static fl_status run_steps(const native *self, const engine *worker, const fl_turn *turn, fl_error *error) {
-    uint64_t steps = fl_feeder_begin(worker->feeder, turn->trainer, turn->turns);
+    uint64_t steps = fl_feeder_begin(worker->feeder, turn->trainer, turn->turns, turn->work);
     for (uint64_t step = 0; step < steps && !atomic_load(turn->cancelled); step++) {
         fl_batch batch;
         FL_TRY(fl_feeder_next(worker->feeder, &batch, error));
