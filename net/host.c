@@ -98,6 +98,10 @@ static void on_packet(void *context, fl_peer from, const fl_packet *packet) {
     settle(host);
 }
 
+static void on_traffic(void *context, fl_peer peer, size_t received, size_t sent) {
+    fl_machine_count(((fl_host *)context)->machine, peer, received, sent);
+}
+
 /* A listener that cannot read our greeting just hangs up. So does a tunnel with nothing behind it yet, and so
  * that takes some patience, while a plain refusal takes none. Only the scheduler's refusal ends the process.
  */
@@ -190,7 +194,7 @@ void fl_host_free(fl_host *host) {
 }
 
 fl_status fl_host_listen(fl_host *host, fl_address *address, fl_error *error) {
-    fl_listener_settings settings = {*address, on_packet, host};
+    fl_listener_settings settings = {*address, on_packet, on_traffic, host};
     FL_TRY(fl_listener_new(&host->net, &settings, &host->listener, error));
     address->port = fl_listener_port(host->listener);
     return FL_OK;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "net/endpoint.h"
 #include "net/loop.h"
+#include "net/meter.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -131,9 +132,14 @@ static void on_message(void *context, fl_socket *socket, zmq_msg_t *parts, size_
     const char *name = count > 1 ? zmq_msg_gets(&parts[1], "User-Id") : NULL;
     fl_peer peer;
     route *way = name && fl_peer_parse(name, &peer) ? find_route(listener, peer) : NULL;
+    if (!way)
+        return;
+    size_t received = 0; /* the first part is the router's own */
+    for (size_t i = 1; i < FL_MIN(count, FL_SOCKET_PARTS); i++)
+        received += fl_part_wire_size(zmq_msg_size(&parts[i]), socket == listener->tcp);
+    listener->settings.on_traffic(listener->settings.context, peer, received, 0);
     fl_packet packet;
-    if (!way || zmq_msg_size(&parts[0]) > sizeof way->id ||
-        !fl_packet_from_parts(&packet, parts + 1, count - 1))
+    if (zmq_msg_size(&parts[0]) > sizeof way->id || !fl_packet_from_parts(&packet, parts + 1, count - 1))
         return;
     way->socket = socket;
     way->id_size = zmq_msg_size(&parts[0]);
@@ -259,6 +265,9 @@ int fl_listener_port(const fl_listener *listener) {
 
 void fl_listener_send(fl_listener *listener, fl_peer to, const fl_packet *packet) {
     const route *way = find_route(listener, to);
-    if (way && way->socket && packet->header && fl_socket_send_part(way->socket, way->id, way->id_size, true))
-        fl_socket_send_packet(way->socket, packet);
+    if (way && way->socket && packet->header &&
+        fl_socket_send_part(way->socket, way->id, way->id_size, true) &&
+        fl_socket_send_packet(way->socket, packet))
+        listener->settings.on_traffic(listener->settings.context, to, 0,
+                                      fl_packet_wire_size(packet, way->socket == listener->tcp));
 }

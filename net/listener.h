@@ -13,6 +13,8 @@ typedef void (*fl_packet_handler)(void *context, fl_peer from, const fl_packet *
 typedef struct {
     fl_address address;
     fl_packet_handler on_packet;
+    /* Hears what each message, of whatever kind, takes on the link. */
+    void (*on_traffic)(void *context, fl_peer peer, size_t received, size_t sent);
     void *context;
 } fl_listener_settings;
 

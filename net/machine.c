@@ -71,6 +71,12 @@ void fl_machine_receive(fl_machine *machine, double now, fl_peer from, const fl_
     fl_wire_free(message);
 }
 
+void fl_machine_count(fl_machine *machine, fl_peer peer, size_t received, size_t sent) {
+    if (machine->self.kind == FL_SERVER && peer.kind == FL_TRAINER && !machine->usage.is_secret &&
+        !fl_meter_add(&machine->meter, (fl_meter_entry){peer.id, received, sent}))
+        fl_end(machine, FL_FAILED, "out of memory");
+}
+
 static void release_action(fl_action *action) {
     fl_packet_release(&action->packet);
     free(action->text);
@@ -87,6 +93,7 @@ void fl_machine_free(fl_machine *machine) {
         return;
     fl_machine_clear_actions(machine);
     free(machine->actions);
+    fl_meter_free(&machine->meter);
     machine->destroy(machine);
 }
 
@@ -111,14 +118,14 @@ static void act(fl_machine *machine, fl_action action, bool complete) {
 
 void fl_send_frame(fl_machine *machine, fl_peer to, Fl__Message *message, fl_bytes *frame, size_t offset,
                    size_t size) {
-    message->incarnation = machine->incarnation;
-    message->sequence = ++machine->sequence;
     fl_packet packet = {fl_wire_encode(message, machine->job), fl_bytes_retain(frame), offset, size};
     machine->usage.bytes_sent += packet.header ? packet.header->size + size : 0;
     act(machine, (fl_action){.type = FL_ACTION_SEND, .peer = to, .packet = packet}, packet.header != NULL);
 }
 
 void fl_send(fl_machine *machine, fl_peer to, Fl__Message *message) {
+    message->incarnation = machine->incarnation;
+    message->sequence = ++machine->sequence;
     fl_send_frame(machine, to, message, NULL, 0, 0);
 }
 

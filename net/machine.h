@@ -4,7 +4,7 @@
 #ifndef FL_NET_MACHINE_H
 #define FL_NET_MACHINE_H
 
-#include "net/wire.h"
+#include "net/meter.h"
 
 #include <math.h>
 
@@ -79,6 +79,7 @@ struct fl_machine {
     uint64_t incarnation; /* larger than that of any earlier process in this role */
     uint64_t sequence;
     fl_usage usage;
+    fl_meter meter; /* only a server's has anything */
 
     double now;     /* seconds, on a clock that never steps back */
     double wake_at; /* when it next wants a timer event */
@@ -98,6 +99,10 @@ void fl_machine_receive(fl_machine *machine, double now, fl_peer from, const fl_
 void fl_machine_connected(fl_machine *machine, double now, fl_peer peer);
 void fl_machine_task_done(fl_machine *machine, double now, fl_task *task);
 
+/* Notes the bytes that a link took from `peer`, and to it. Only those between a server and a trainer are
+ * kept, and none where cohorts are secret. */
+void fl_machine_count(fl_machine *machine, fl_peer peer, size_t received, size_t sent);
+
 /* Releases whatever the driver did not take from the actions. */
 void fl_machine_clear_actions(fl_machine *machine);
 
@@ -108,7 +113,8 @@ void fl_machine_free(fl_machine *machine);
 void fl_machine_init(fl_machine *machine, fl_peer self, const uint8_t *job, uint64_t incarnation,
                      void (*on_event)(fl_machine *, const fl_event *), void (*destroy)(fl_machine *));
 
-/* If one of these runs out of memory, it ends the machine. */
+/* If one of these runs out of memory, it ends the machine. fl_send stamps the message with the incarnation
+ * and the sequence, and fl_send_frame, which is for chunks, does not. */
 void fl_send(fl_machine *machine, fl_peer to, Fl__Message *message);
 void fl_send_frame(fl_machine *machine, fl_peer to, Fl__Message *message, fl_bytes *frame, size_t offset,
                    size_t size);

@@ -17,8 +17,8 @@ struct fl_transfer {
     stream streams[];
 };
 
-void fl_send_chunk(fl_machine *machine, fl_peer to, Fl__Message__BodyCase body, int64_t round,
-                   const Fl__Chunk *chunk, fl_bytes *frame, fl_range values) {
+static void send_bytes(fl_machine *machine, fl_peer to, Fl__Message__BodyCase body, int64_t round,
+                       const Fl__Chunk *chunk, fl_bytes *frame, size_t offset, size_t size) {
     Fl__Chunk copy = FL__CHUNK__INIT;
     copy.credit = chunk->credit;
     copy.generation = chunk->generation;
@@ -27,8 +27,13 @@ void fl_send_chunk(fl_machine *machine, fl_peer to, Fl__Message__BodyCase body, 
     message.round = (uint64_t)round;
     message.body_case = body;
     message.pull = &copy; /* the bodies share one union, and these all have one type */
-    fl_send_frame(machine, to, &message, frame, (size_t)values.begin * sizeof(float),
-                  (size_t)values.size * sizeof(float));
+    fl_send_frame(machine, to, &message, frame, offset, size);
+}
+
+void fl_send_chunk(fl_machine *machine, fl_peer to, Fl__Message__BodyCase body, int64_t round,
+                   const Fl__Chunk *chunk, fl_bytes *frame, fl_range values) {
+    send_bytes(machine, to, body, round, chunk, frame, (size_t)values.begin * sizeof(float),
+               (size_t)values.size * sizeof(float));
 }
 
 static void send(const fl_transfer *transfer, fl_machine *machine, uint32_t server,
@@ -36,11 +41,12 @@ static void send(const fl_transfer *transfer, fl_machine *machine, uint32_t serv
     const fl_transfer_plan *plan = &transfer->plan;
     Fl__Chunk chunk = {.credit = plan->credit, .generation = plan->generation, .index = index};
     bool loaded = body == FL__MESSAGE__BODY_PUSH;
-    fl_range floats = loaded ? fl_slice_chunk(&plan->slicing, server, index) : (fl_range){0};
-    if (plan->masked)
-        floats = (fl_range){2 * floats.begin, 2 * floats.size};
-    fl_send_chunk(machine, FL_PEER(FL_SERVER, server), body, plan->round, &chunk,
-                  loaded ? plan->values : NULL, floats);
+    fl_range values = loaded ? fl_slice_chunk(&plan->slicing, server, index) : (fl_range){0};
+    size_t width = plan->masked ? sizeof(uint64_t) : sizeof(float);
+    size_t size =
+        loaded && plan->sizes ? plan->sizes[values.begin / FL_BLOCK_VALUES] : (size_t)values.size * width;
+    send_bytes(machine, FL_PEER(FL_SERVER, server), body, plan->round, &chunk, loaded ? plan->values : NULL,
+               (size_t)values.begin * width, size);
 }
 
 /* Sends the window's chunks from place `first` on, after filling it. */

@@ -18,6 +18,9 @@ typedef struct {
     fl_bytes *values; /* retained; written by a download */
     double peer_timeout;
     bool masked; /* an upload of 64-bit words, cut by fl_masked_slicing */
+    /* For a compressed upload, borrowed: each chunk's frame begins where its values would, and its size is
+     * here under the number of its first block. Otherwise NULL. */
+    const uint32_t *sizes;
 } fl_transfer_plan;
 
 /* Sends the first chunks. If out of memory, it ends the machine and returns NULL. */

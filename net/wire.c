@@ -87,7 +87,7 @@ static bool check_server_report(Fl__ServerReport *report) {
         if ((unsigned)report->credits[i]->stage > FL__STAGE__STAGE_UNFIT)
             return false;
     }
-    return report->n_credits <= FL_MAX_CREDITS && report->port <= UINT16_MAX;
+    return report->n_credits <= FL_MAX_CREDITS && report->port <= UINT16_MAX && report->n_traffic % 3 == 0;
 }
 
 static bool check(Fl__Message *message) {

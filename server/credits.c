@@ -1,7 +1,9 @@
-/* Downloads and uploads, each under a credit. An upload is staged and checked here, and touches nothing else.
+/* Downloads and uploads, each under a credit. An upload is decoded, checked and staged here, and touches
+ * nothing else.
  */
 #include "server/state.h"
 
+#include "net/encodings/encoding.h"
 #include "net/transfer.h"
 
 #include <inttypes.h>
@@ -91,26 +93,20 @@ static fl_range locate(const fl_server *server, uint32_t index) {
     return (fl_range){server->slice.begin + server->slice.size, 0};
 }
 
-/* Gives the stage that the chunk leaves the credit in, and if that is a refusal, the reason. */
-static Fl__Stage check_chunk(const fl_server *server, const fl_event *event, char *reason) {
-    const fl_packet *packet = event->packet;
-    fl_range range = locate(server, event->message->push->index);
-    if (!names_our_model(server, event->message, event->message->push)) {
-        fl_format(reason, FL_REASON_BYTES, "update to %s is stale: it began from the model of round %" PRIu64,
-                  tensor_at(server, range.begin), event->message->round);
-        return FL__STAGE__STAGE_REFUSED;
-    }
-    size_t width = fl_recipe_update_width(&server->settings.job->recipe);
-    size_t expected = (size_t)range.size * width;
-    if (!packet->frame || expected == 0 || packet->size != expected) {
-        fl_format(reason, FL_REASON_BYTES, "update has the wrong shape at %s: %zu bytes where %zu belong",
-                  tensor_at(server, range.begin + (int64_t)(FL_MIN(packet->size, expected) / width)),
-                  packet->size, expected);
-        return FL__STAGE__STAGE_REFUSED;
-    }
-    if (fl_server_is_masked(server))
+static Fl__Stage decode_frame(const fl_server *server, const fl_encoding *encoding, const fl_packet *packet,
+                              fl_range range, float *delta, char *reason) {
+    size_t place = 0;
+    const char *flaw = fl_frame_decode(encoding, (const char *)packet->frame->data + packet->offset,
+                                       packet->size, delta, (size_t)range.size,
+                                       fl_range_before(range, server->settings.job->parts.controls), &place);
+    if (!flaw)
         return FL__STAGE__STAGE_OPEN;
-    const float *delta = (const float *)packet->frame->data + packet->offset / sizeof(float);
+    fl_format(reason, FL_REASON_BYTES, "update is not valid %s at %s: %s", encoding->name,
+              tensor_at(server, range.begin + (int64_t)place), flaw);
+    return FL__STAGE__STAGE_REFUSED;
+}
+
+static Fl__Stage check_values(const fl_server *server, fl_range range, const float *delta, char *reason) {
     size_t unfit = fl_fixed_find_unfit(delta, (size_t)range.size);
     if (unfit == (size_t)range.size)
         return FL__STAGE__STAGE_OPEN;
@@ -119,10 +115,47 @@ static Fl__Stage check_chunk(const fl_server *server, const fl_event *event, cha
     return FL__STAGE__STAGE_UNFIT;
 }
 
-static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_event *event) {
+/* Puts the chunk's values among the staged ones. Gives the stage that it leaves the credit in, and if that is
+ * a refusal, sets the reason. */
+static Fl__Stage take_chunk(fl_server *server, fl_server_credit *credit, const fl_event *event) {
+    const fl_recipe *recipe = &server->settings.job->recipe;
     const fl_packet *packet = event->packet;
     uint32_t index = event->message->push->index;
-    credit->stage = check_chunk(server, event, credit->reason);
+    fl_range range = locate(server, index);
+    char *reason = credit->reason;
+    if (!names_our_model(server, event->message, event->message->push)) {
+        fl_format(reason, FL_REASON_BYTES, "update to %s is stale: it began from the model of round %" PRIu64,
+                  tensor_at(server, range.begin), event->message->round);
+        return FL__STAGE__STAGE_REFUSED;
+    }
+    size_t width = fl_recipe_update_width(recipe);
+    size_t expected = (size_t)range.size * width;
+    const fl_encoding *encoding =
+        packet->size < expected ? fl_encoding_find(recipe->strategy.compression) : NULL;
+    if (!packet->frame || expected == 0 || (packet->size != expected && !encoding)) {
+        fl_format(reason, FL_REASON_BYTES, "update has the wrong shape at %s: %zu bytes where %zu belong",
+                  tensor_at(server, range.begin + (int64_t)(FL_MIN(packet->size, expected) / width)),
+                  packet->size, expected);
+        return FL__STAGE__STAGE_REFUSED;
+    }
+    fl_bytes *values = credit->staged[index] =
+        encoding ? fl_bytes_new(expected) : fl_bytes_view(packet->frame, packet->offset, packet->size);
+    if (!values) {
+        fl_end(&server->machine, FL_FAILED, "out of memory");
+        return FL__STAGE__STAGE_OPEN;
+    }
+    Fl__Stage stage = encoding ? decode_frame(server, encoding, packet, range, values->data, reason)
+                               : FL__STAGE__STAGE_OPEN;
+    if (stage != FL__STAGE__STAGE_OPEN || fl_server_is_masked(server))
+        return stage;
+    return check_values(server, range, values->data, reason);
+}
+
+static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_event *event) {
+    uint32_t index = event->message->push->index;
+    credit->stage = take_chunk(server, credit, event);
+    if (server->machine.ended)
+        return;
     if (credit->stage != FL__STAGE__STAGE_OPEN) {
         if (!server->machine.usage.is_secret)
             fl_say(&server->machine, "refused trainer %u: %s", credit->trainer, credit->reason);
@@ -130,14 +163,9 @@ static void stage_chunk(fl_server *server, fl_server_credit *credit, const fl_ev
         server->changed = true;
         return;
     }
-    credit->staged[index] = fl_bytes_view(packet->frame, packet->offset, packet->size);
-    if (!credit->staged[index]) {
-        fl_end(&server->machine, FL_FAILED, "out of memory");
-        return;
-    }
     credit->seen[index] = true;
     const fl_job *job = server->settings.job;
-    int64_t measured = server->noise ? job->parts.counters : job->parts.statistics;
+    int64_t measured = server->noise ? job->parts.counters : job->parts.controls;
     if (!fl_server_is_masked(server) && (server->noise || job->recipe.federation.max_update_norm > 0))
         credit->squares +=
             fl_fixed_squares(credit->staged[index]->data, fl_range_before(locate(server, index), measured));

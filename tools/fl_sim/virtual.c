@@ -99,8 +99,14 @@ static fl_machine *recipient(simulation *sim, const letter *next) {
     return sim->trainers[next->to.id] ? sim->trainers[next->to.id]->machine : NULL;
 }
 
-static void perform(simulation *sim, const fl_machine *machine, fl_action *action) {
+/* What the message would take between sites, and so with the cipher. */
+static size_t wire_size(const fl_packet *packet) {
+    return fl_packet_wire_size(packet, true);
+}
+
+static void perform(simulation *sim, fl_machine *machine, fl_action *action) {
     if (action->type == FL_ACTION_SEND) {
+        fl_machine_count(machine, action->peer, 0, wire_size(&action->packet));
         fl_text_add(&sim->mail, &(letter){machine->self, action->peer, action->packet}, sizeof(letter));
         if (sim->mail.failed)
             fl_end(sim->scheduler, FL_FAILED, "out of memory");
@@ -135,6 +141,7 @@ static void deliver_mail(simulation *sim) {
         memcpy(&next, sim->mail.data + at, sizeof next);
         fl_machine *machine = sim->scheduler->ended ? NULL : recipient(sim, &next);
         if (machine) {
+            fl_machine_count(machine, next.from, wire_size(&next.packet), 0);
             fl_machine_receive(machine, fl_now(), next.from, &next.packet);
             settle(sim, machine);
         }

@@ -4,6 +4,7 @@
 #include "job/scaling.h"
 #include "net/transfer.h"
 #include "net/uplink.h"
+#include "trainer/client/compressor.h"
 #include "trainer/client/guard.h"
 #include "trainer/client/masker.h"
 #include "trainer/client/turn_state.h"
@@ -51,6 +52,7 @@ typedef struct {
     fl_metrics metrics;
     fl_error warning; /* usually empty */
     fl_guard guard;
+    fl_compressor compressor; /* with it, `delta` holds frames once the task is done */
     bool declined;
 } fl_client;
 
@@ -201,8 +203,25 @@ static fl_turn make_turn(fl_client *client) {
                      .scales = client->working_scales ? client->working_scales->data : NULL};
 }
 
+/* Where a record's parts begin: see turn_state.h. */
+static size_t residual_place(const fl_client *client) {
+    return client->settings.job->parts.personal_size;
+}
+
+static size_t state_place(const fl_client *client) {
+    return residual_place(client) + (client->compressor.residual_size + 15) / 16 * 16;
+}
+
 static size_t record_size(const fl_client *client) {
-    return client->settings.job->parts.personal_size + client->settings.learner->state_size;
+    return state_place(client) + client->settings.learner->state_size;
+}
+
+static const char *name_what_starts(const fl_client *client) {
+    const fl_parts *parts = &client->settings.job->parts;
+    return parts->personal_size > 0                   ? "the private tensors start"
+           : parts->controls < parts->statistics      ? "the control variate starts"
+           : client->settings.learner->state_size > 0 ? "the optimiser starts"
+                                                      : "the residual starts";
 }
 
 /* Gives the turn what the last one that counted left, or else the starting values. */
@@ -210,7 +229,7 @@ static fl_status recall(fl_client *client, fl_turn *turn, char *record, fl_error
     const assignment *work = &client->working;
     const fl_parts *parts = turn->parts;
     turn->personal = record;
-    turn->state = client->settings.learner->state_size > 0 ? record + parts->personal_size : NULL;
+    turn->state = client->settings.learner->state_size > 0 ? record + state_place(client) : NULL;
     if (work->state_round > 0) {
         fl_status status = fl_turn_state_load(client->settings.store, work->run, work->state_round, record,
                                               record_size(client), error);
@@ -218,14 +237,15 @@ static fl_status recall(fl_client *client, fl_turn *turn, char *record, fl_error
         if (status != FL_FAILED)
             return status;
         fl_error_set(&client->warning, "%s; %s afresh, so the result will differ", error->message,
-                     parts->personal_size > 0 ? "the private tensors start" : "the optimiser starts");
+                     name_what_starts(client));
     }
+    memset(record + residual_place(client), 0, state_place(client) - residual_place(client));
     if (parts->personal_size > 0)
         memcpy(record, parts->resident, parts->personal_size);
     return FL_OK;
 }
 
-static fl_status train(fl_client *client, fl_turn *turn, const void *record, fl_error *error) {
+static fl_status train(fl_client *client, fl_turn *turn, char *record, fl_error *error) {
     const assignment *work = &client->working;
     fl_store *store = client->settings.store;
     if (client->finish.round != 0)
@@ -243,6 +263,8 @@ static fl_status train(fl_client *client, fl_turn *turn, const void *record, fl_
     if (atomic_load(turn->cancelled))
         return FL_OK;
     FL_TRY(fl_guard_release(&client->guard, turn, work->run, &client->warning, error));
+    FL_TRY(fl_compressor_run(&client->compressor, turn,
+                             record ? (void *)(record + residual_place(client)) : NULL, error));
     if (!record)
         return FL_OK;
     return fl_turn_state_save(store, work->run, work->round, record, record_size(client), error);
@@ -270,7 +292,7 @@ static fl_status run_turn(fl_task *task, fl_error *error) {
         return FL_OK;
     char *record = NULL;
     fl_status status = FL_OK;
-    if (turn.parts->personal_size > 0 || (work == FL__TASK__TASK_TRAIN && learner->state_size > 0)) {
+    if (turn.parts->personal_size > 0 || (work == FL__TASK__TASK_TRAIN && record_size(client) > 0)) {
         record = malloc(record_size(client));
         status = record ? recall(client, &turn, record, error) : FL_NO_MEMORY(error);
     }
@@ -356,7 +378,8 @@ static void start_transfer(fl_client *client, bool upload) {
                              order->model_round,
                              upload ? update(client) : client->weights,
                              client->uplink.peer_timeout,
-                             masked};
+                             masked,
+                             upload ? client->compressor.sizes : NULL};
     client->transfer = fl_transfer_start(&client->machine, &plan);
 }
 
@@ -458,6 +481,7 @@ static void destroy(fl_machine *machine) {
     fl_client *client = (fl_client *)machine;
     fl_transfer_stop(&client->transfer, NULL);
     fl_masker_free(client->masker);
+    fl_compressor_free(&client->compressor);
     fl_bytes_release(client->weights);
     fl_bytes_release(client->delta);
     fl_bytes_release(client->scales);
@@ -490,6 +514,7 @@ fl_status fl_client_new(const fl_client_settings *settings, fl_machine **machine
     client->pooled_columns = fl_job_pooled_columns(job);
     client->slicing =
         (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
+    client->compressor = fl_compressor_make(&job->recipe, &job->parts, client->slicing);
     if (!settings->is_virtual)
         client->finish = fl_finish_read(settings->store);
     client->uplink =

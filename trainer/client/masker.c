@@ -144,7 +144,7 @@ static fl_status check_update(fl_masker *masker, const float *delta, fl_error *e
                          fl_parts_tensor_at(&job->parts, (int64_t)unfit)->name);
     }
     double most = job->recipe.federation.max_update_norm;
-    if (most > 0 && fl_fixed_norm(fl_fixed_squares(delta, (size_t)job->parts.statistics)) > most)
+    if (most > 0 && fl_fixed_norm(fl_fixed_squares(delta, (size_t)job->parts.controls)) > most)
         return FL_REJECT(error, "update has a norm over federation.max_update_norm (%g)", most);
     return FL_OK;
 }

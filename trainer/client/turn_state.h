@@ -1,5 +1,5 @@
 /* What a trainer carries from round to round, as one record for each round that it trained in: its
- * private tensors, and then its learner's state.
+ * private tensors, the residual of its compression, and then its learner's state.
  *
  * A record is saved before the update is uploaded. Only the scheduler knows whether the update then counted,
  * so each order names the record to start from. */
