@@ -3,20 +3,13 @@
 #include "base/error.h"
 #include "base/slices.h"
 #include "job/parts.h"
+#include "job/vectorised.h"
 
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
-/* Compiles a loop for wider vectors too, chosen at load time. ThreadSanitizer starts too late for that. */
-#if defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12 &&                     \
-    !defined(__SANITIZE_THREAD__)
-#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define VECTORISED
-#endif
-
-VECTORISED static bool all_fit(const float *delta, size_t count) {
+FL_VECTORISED static bool all_fit(const float *delta, size_t count) {
     int unfit = 0;
     for (size_t i = 0; i < count; i++)
         unfit |= !(fabsf(delta[i]) < FL_DELTA_LIMIT);
@@ -61,8 +54,8 @@ static inline double to_double(uint64_t value) {
     return (high.real - (high_base.real + low_base.real)) + low.real;
 }
 
-VECTORISED static void add_scaled(uint64_t *restrict sum, const float *restrict delta, size_t count,
-                                  double scale) {
+FL_VECTORISED static void add_scaled(uint64_t *restrict sum, const float *restrict delta, size_t count,
+                                     double scale) {
     for (size_t i = 0; i < count; i++)
         sum[i] += round_to_integer((double)delta[i] * scale);
 }
@@ -71,8 +64,8 @@ void fl_fixed_add(uint64_t *sum, const float *delta, size_t count, uint64_t weig
     add_scaled(sum, delta, count, (double)weight / (double)total * 0x1p40);
 }
 
-VECTORISED static void add_words(uint64_t *restrict sum, const char *restrict words, size_t count,
-                                 bool subtract) {
+FL_VECTORISED static void add_words(uint64_t *restrict sum, const char *restrict words, size_t count,
+                                    bool subtract) {
     uint64_t flip = subtract ? UINT64_MAX : 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t term = 0;
@@ -85,8 +78,8 @@ void fl_fixed_add_words(uint64_t *sum, const void *words, size_t count, bool sub
     add_words(sum, words, count, subtract);
 }
 
-VECTORISED static void apply_scaled(float *after, const float *before, uint64_t *restrict sum, size_t count,
-                                    double scale) {
+FL_VECTORISED static void apply_scaled(float *after, const float *before, uint64_t *restrict sum,
+                                       size_t count, double scale) {
     for (size_t i = 0; i < count; i++) {
         after[i] = (float)((double)before[i] + to_double(sum[i]) * scale);
         sum[i] = 0;
@@ -96,6 +89,18 @@ VECTORISED static void apply_scaled(float *after, const float *before, uint64_t 
 void fl_fixed_apply(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
                     uint64_t total) {
     apply_scaled(after, before, sum, count, (double)total / (double)counted * 0x1p-40);
+}
+
+FL_VECTORISED static void take_scaled(double *restrict mean, uint64_t *restrict sum, size_t count,
+                                      double scale) {
+    for (size_t i = 0; i < count; i++) {
+        mean[i] = to_double(sum[i]) * scale;
+        sum[i] = 0;
+    }
+}
+
+void fl_fixed_take_mean(double *mean, uint64_t *sum, size_t count, uint64_t counted, uint64_t total) {
+    take_scaled(mean, sum, count, (double)total / (double)counted * 0x1p-40);
 }
 
 void fl_fixed_apply_counters(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
@@ -111,8 +116,9 @@ void fl_fixed_apply_counters(float *after, const float *before, uint64_t *sum, s
     }
 }
 
-VECTORISED static double block_squares(const float *delta, size_t count) {
-    enum { LANES = 16 };
+enum { LANES = 16 };
+
+FL_VECTORISED static double block_squares(const float *delta, size_t count) {
     double lanes[LANES] = {0};
     size_t whole = count / LANES * LANES;
     for (size_t i = 0; i < whole; i += LANES)
@@ -131,6 +137,35 @@ fl_squares fl_fixed_squares(const float *delta, size_t count) {
     for (size_t i = 0; i < count; i += FL_BLOCK_VALUES)
         total += (fl_squares)(block_squares(delta + i, FL_MIN(FL_BLOCK_VALUES, count - i)) * 0x1p40);
     return total;
+}
+
+FL_VECTORISED static double block_distance(const float *a, const float *b, size_t count) {
+    double lanes[LANES] = {0};
+    size_t whole = count / LANES * LANES;
+    for (size_t i = 0; i < whole; i += LANES) {
+        for (size_t lane = 0; lane < LANES; lane++) {
+            double apart = (double)a[i + lane] - (double)b[i + lane];
+            lanes[lane] += apart * apart;
+        }
+    }
+    for (size_t i = whole; i < count; i++)
+        lanes[i - whole] += ((double)a[i] - (double)b[i]) * ((double)a[i] - (double)b[i]);
+    double total = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        total += lanes[lane];
+    return total;
+}
+
+void fl_fixed_add_distances(void *distances, const float *const *deltas, size_t updates, size_t count) {
+    char *pair = distances;
+    for (size_t i = 1; i < updates; i++) {
+        for (size_t j = 0; j < i; j++, pair += sizeof(fl_squares)) {
+            fl_squares total = 0;
+            memcpy(&total, pair, sizeof total);
+            total += (fl_squares)(block_distance(deltas[i], deltas[j], count) * 0x1p40);
+            memcpy(pair, &total, sizeof total);
+        }
+    }
 }
 
 double fl_fixed_norm(fl_squares squares) {

@@ -27,8 +27,11 @@ void fl_fixed_add_words(uint64_t *sum, const void *words, size_t count, bool sub
 void fl_fixed_apply(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
                     uint64_t total);
 
-/* The same for counters, as job/parts.h lays them out. Each moves by the whole number nearest to its mean
- * change. */
+/* Writes that mean alone, and clears `sum`. */
+void fl_fixed_take_mean(double *mean, uint64_t *sum, size_t count, uint64_t counted, uint64_t total);
+
+/* fl_fixed_apply for counters, as job/parts.h lays them out. Each moves by the whole number nearest to its
+ * mean change. */
 void fl_fixed_apply_counters(float *after, const float *before, uint64_t *sum, size_t count, uint64_t counted,
                              uint64_t total);
 
@@ -38,5 +41,10 @@ __extension__ typedef unsigned __int128 fl_squares;
 /* `delta` starts at a block, and is fit. */
 fl_squares fl_fixed_squares(const float *delta, size_t count);
 double fl_fixed_norm(fl_squares squares);
+
+/* Adds the squared distances within one block to an fl_squares for each pair of updates: (1, 0), (2, 0), (2,
+ * 1) and so on. They need no alignment. Fit deltas add less than 2^86 a value, so no model can make one wrap.
+ */
+void fl_fixed_add_distances(void *distances, const float *const *deltas, size_t updates, size_t count);
 
 #endif

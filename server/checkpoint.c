@@ -44,9 +44,18 @@ static bool same_id(fl_checkpoint_id a, fl_checkpoint_id b) {
            a.masked_sum == b.masked_sum;
 }
 
+size_t fl_checkpoint_bytes(fl_checkpoint_form form, fl_range slice) {
+    return form.planes * (size_t)slice.size * sizeof(float) + form.tail;
+}
+
+fl_status fl_checkpoint_write_as(fl_store *store, fl_checkpoint_id id, fl_range slice,
+                                 fl_checkpoint_form form, const float *values, fl_error *error) {
+    return store->put(store, format_name(id, slice).text, values, fl_checkpoint_bytes(form, slice), error);
+}
+
 fl_status fl_checkpoint_write(fl_store *store, fl_checkpoint_id id, fl_range slice, const float *weights,
                               fl_error *error) {
-    return store->put(store, format_name(id, slice).text, weights, (size_t)slice.size * sizeof(float), error);
+    return fl_checkpoint_write_as(store, id, slice, (fl_checkpoint_form){.planes = 1}, weights, error);
 }
 
 /* Looks for the record that holds value `wanted`. */
@@ -69,30 +78,33 @@ static fl_status consider(void *context, const char *name, fl_error *error) {
 
 /* Reads what the record `part` shares with the slice. */
 static fl_status read_part(fl_store *store, fl_checkpoint_id id, fl_range part, fl_range slice,
-                           float *weights, fl_error *error) {
+                           fl_checkpoint_form form, float *values, fl_error *error) {
     int64_t begin = FL_MAX(part.begin, slice.begin);
     int64_t size = FL_MIN(part.begin + part.size, slice.begin + slice.size) - begin;
-    size_t bytes = (size_t)part.size * sizeof(float);
-    float *target = weights + (begin - slice.begin);
-    if (size == part.size)
+    size_t bytes = fl_checkpoint_bytes(form, part);
+    float *target = values + (begin - slice.begin);
+    if (size == part.size && ((form.planes == 1 && form.tail == 0) || size == slice.size))
         return store->get(store, format_name(id, part).text, target, bytes, error);
     float *whole = malloc(bytes);
     fl_status status =
         whole ? store->get(store, format_name(id, part).text, whole, bytes, error) : FL_NO_MEMORY(error);
+    for (size_t plane = 0; status == FL_OK && plane < form.planes; plane++)
+        memcpy(target + plane * (size_t)slice.size, whole + plane * (size_t)part.size + (begin - part.begin),
+               (size_t)size * sizeof(float));
     if (status == FL_OK)
-        memcpy(target, whole + (begin - part.begin), (size_t)size * sizeof(float));
+        memcpy(values + form.planes * (size_t)slice.size, whole + form.planes * (size_t)part.size, form.tail);
     free(whole);
     return status;
 }
 
-fl_status fl_checkpoint_read(fl_store *const *stores, size_t store_count, fl_checkpoint_id id, fl_range slice,
-                             float *weights, fl_error *error) {
+fl_status fl_checkpoint_read_as(fl_store *const *stores, size_t store_count, fl_checkpoint_id id,
+                                fl_range slice, fl_checkpoint_form form, float *values, fl_error *error) {
     for (int64_t next = slice.begin; next < slice.begin + slice.size;) {
         search looking = {.id = id, .wanted = next};
         for (size_t i = 0; i < store_count && looking.found.size == 0; i++) {
             FL_TRY(stores[i]->each(stores[i], consider, &looking, error));
             if (looking.found.size > 0)
-                FL_TRY(read_part(stores[i], id, looking.found, slice, weights, error));
+                FL_TRY(read_part(stores[i], id, looking.found, slice, form, values, error));
         }
         if (looking.found.size == 0)
             return FL_FAIL(error,
@@ -103,6 +115,12 @@ fl_status fl_checkpoint_read(fl_store *const *stores, size_t store_count, fl_che
         next = looking.found.begin + looking.found.size;
     }
     return FL_OK;
+}
+
+fl_status fl_checkpoint_read(fl_store *const *stores, size_t store_count, fl_checkpoint_id id, fl_range slice,
+                             float *weights, fl_error *error) {
+    return fl_checkpoint_read_as(stores, store_count, id, slice, (fl_checkpoint_form){.planes = 1}, weights,
+                                 error);
 }
 
 typedef struct {

@@ -20,6 +20,18 @@ fl_status fl_checkpoint_write(fl_store *store, fl_checkpoint_id id, fl_range sli
 fl_status fl_checkpoint_read(fl_store *const *stores, size_t store_count, fl_checkpoint_id id, fl_range slice,
                              float *weights, fl_error *error);
 
+/* What a strategy keeps follows the weights in their record, so that a crash cannot part them. */
+typedef struct {
+    size_t planes; /* arrays of the slice's size, one after another; the first is the weights */
+    size_t tail;   /* bytes after those, which every slice has alike */
+} fl_checkpoint_form;
+
+size_t fl_checkpoint_bytes(fl_checkpoint_form form, fl_range slice);
+fl_status fl_checkpoint_write_as(fl_store *store, fl_checkpoint_id id, fl_range slice,
+                                 fl_checkpoint_form form, const float *values, fl_error *error);
+fl_status fl_checkpoint_read_as(fl_store *const *stores, size_t store_count, fl_checkpoint_id id,
+                                fl_range slice, fl_checkpoint_form form, float *values, fl_error *error);
+
 /* Removes the checkpoints of `run` that are not listed. Other runs' are left alone. */
 void fl_checkpoint_prune(fl_store *store, uint64_t run, const fl_checkpoint_id *keep, size_t keep_count);
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t slice_bytes(const fl_server *server) {
-    return (size_t)server->slice.size * sizeof(float);
+static size_t weights_bytes(const fl_server *server) {
+    return fl_checkpoint_bytes(fl_server_form(server), server->slice);
 }
 
 bool fl_server_is_current(const fl_server *server) {
@@ -47,7 +47,10 @@ static void report(fl_server *server, bool heartbeat) {
     message.round = (uint64_t)server->order.round;
     message.body_case = FL__MESSAGE__BODY_SERVER_REPORT;
     message.server_report = &body;
-    fl_send(&server->machine, FL_PEER(FL_SCHEDULER, 0), &message);
+    body.compared = fl_server_shows_distances(server) ? server->compared : 0;
+    fl_bytes *distances = body.compared != 0 ? server->distances : NULL;
+    fl_send_frame(&server->machine, FL_PEER(FL_SCHEDULER, 0), &message, distances, 0,
+                  distances ? distances->size : 0);
     server->changed = false;
 }
 
@@ -60,6 +63,7 @@ static void take_order(fl_server *server, const Fl__Message *message) {
                                .attempt = given->attempt,
                                .total_weight = given->total_weight,
                                .counted_weight = given->counted_weight,
+                               .population = given->population,
                                .checkpoint = given->checkpoint,
                                .noise = given->noise,
                                .round = (int64_t)message->round,
@@ -70,6 +74,7 @@ static void take_order(fl_server *server, const Fl__Message *message) {
     for (size_t i = 0; i < order->keep_count; i++)
         order->keep[i] = (fl_checkpoint_id){run, given->keep[i]->generation, given->keep[i]->round, false};
     fl_server_take_masking(server, given);
+    fl_server_take_lists(server, given);
     fl_format(order->failure, sizeof order->failure, "%s", given->terms->failure);
     if (!order->finished)
         server->uplink.finished_round = 0;
@@ -81,14 +86,16 @@ static void take_order(fl_server *server, const Fl__Message *message) {
 static fl_status run_restore(fl_task *task, fl_error *error) {
     fl_server *server = (fl_server *)task->machine;
     const fl_server_settings *settings = &server->settings;
-    if (!fl_bytes_make_private(&server->next_weights, slice_bytes(server)))
+    if (!fl_bytes_make_private(&server->next_weights, weights_bytes(server)))
         return FL_NO_MEMORY(error);
     float *weights = server->next_weights->data;
     fl_checkpoint_id id = server->sum_order.restore;
     FL_TRY(fl_server_load_sum(server, error));
+    fl_server_start_state(server, weights);
     if (id.round == 0)
         return settings->load_initial(settings->context, server->slice, weights, error);
-    return fl_checkpoint_read(settings->stores, settings->store_count, id, server->slice, weights, error);
+    return fl_checkpoint_read_as(settings->stores, settings->store_count, id, server->slice,
+                                 fl_server_form(server), weights, error);
 }
 
 /* Clears what an abandoned attempt left in the sum. */
@@ -99,15 +106,13 @@ static void start_sum(fl_server *server) {
     }
 }
 
-/* Summing is bound by memory, so each block takes all the updates at hand while it is in the cache. Returns
- * the block's size. */
-static size_t add_block(const fl_server *server, uint64_t *sum, int64_t at) {
+/* Summing is bound by memory, so each block takes all the updates at hand while it is in the cache. */
+static void add_block(const fl_server *server, uint64_t *sum, int64_t at) {
     int64_t chunk_values = server->slicing.chunk_values;
     size_t count = (size_t)FL_MIN(FL_BLOCK_VALUES, server->slice.size - at);
     for (const fl_server_addend *one = server->addends; one < server->addends + server->addend_count; one++)
         fl_fixed_add(sum, (const float *)one->staged[at / chunk_values]->data + at % chunk_values, count,
                      one->weight, server->sum_order.total_weight);
-    return count;
 }
 
 static fl_status run_add(fl_task *task, fl_error *error) {
@@ -123,47 +128,32 @@ static fl_status run_add(fl_task *task, fl_error *error) {
     return FL_OK;
 }
 
-static void apply_block(const fl_server *server, fl_range block, float *after, const float *before,
-                        uint64_t *sum) {
-    const fl_parts *parts = &server->settings.job->parts;
-    const fl_server_order *order = &server->sum_order;
-    size_t floats = fl_range_before(block, parts->counters);
-    fl_fixed_apply(after, before, sum, floats, order->counted_weight, order->total_weight);
-    for (size_t i = fl_range_before(block, parts->variances); i < floats; i++)
-        after[i] = after[i] > 0 ? after[i] : 0;
-    fl_fixed_apply_counters(after + floats, before + floats, sum + floats, (size_t)block.size - floats,
-                            order->counted_weight, order->total_weight);
-}
-
-/* The scheduler's word can raise the noise, and cannot lower it. Counters stay as they are. */
-static fl_status add_noise(const fl_server *server, fl_range block, uint64_t *sum, fl_error *error) {
-    const fl_server_order *order = &server->sum_order;
-    size_t floats = fl_range_before(block, server->settings.job->parts.counters);
-    memset(sum + floats, 0, ((size_t)block.size - floats) * sizeof *sum);
-    double deviation =
-        fmax(server->privacy.turn.noise, order->noise) * server->privacy.clip / (double)order->total_weight;
-    return fl_update_add_noise(server->noise, fmin(deviation, FL_MAX_DEVIATION), sum, floats, error);
-}
-
 /* Adds the last updates and applies the sum, in one pass. If they are all the updates, the stored sum is
  * never touched. It writes beside the old weights if a checkpoint or a send is still reading them. */
 static fl_status run_apply(fl_task *task, fl_error *error) {
     fl_server *server = (fl_server *)task->machine;
-    if (!server->in_place && !fl_bytes_make_private(&server->next_weights, slice_bytes(server)))
+    if (!server->in_place && !fl_bytes_make_private(&server->next_weights, weights_bytes(server)))
         return FL_NO_MEMORY(error);
     const float *before = server->weights->data;
     float *after = (server->in_place ? server->weights : server->next_weights)->data;
     uint64_t scratch[FL_BLOCK_VALUES] = {0};
     if (fl_server_is_masked(server))
         FL_TRY(fl_server_unmask(server, error));
+    if (server->strategy->combine)
+        FL_TRY(fl_server_mark_chosen(server, error));
     start_sum(server);
     for (int64_t at = 0; at < server->slice.size; at += FL_BLOCK_VALUES) {
         uint64_t *sum = server->sum_attempt == 0 ? scratch : server->sum + at;
-        fl_range block = {server->slice.begin + at, (int64_t)add_block(server, sum, at)};
+        fl_range block = {server->slice.begin + at, FL_MIN(FL_BLOCK_VALUES, server->slice.size - at)};
+        if (server->strategy->combine)
+            fl_server_combine_block(server, block, sum);
+        else
+            add_block(server, sum, at);
         if (server->noise)
-            FL_TRY(add_noise(server, block, sum, error));
-        apply_block(server, block, after + at, before + at, sum);
+            FL_TRY(fl_server_add_noise(server, block, sum, error));
+        fl_server_apply_block(server, block, after, before, sum);
     }
+    fl_server_note_population(server, after);
     server->sum_attempt = 0;
     return FL_OK;
 }
@@ -173,9 +163,9 @@ static fl_status run_checkpoint(fl_task *task, fl_error *error) {
     fl_server_order *order = &server->disk_order;
     fl_store *store = server->settings.stores[0];
     fl_checkpoint_prune(store, order->run, order->keep, order->keep_count); /* first, to make room */
-    return fl_checkpoint_write(store,
-                               (fl_checkpoint_id){order->run, order->generation, order->checkpoint, false},
-                               server->slice, server->disk_weights->data, error);
+    fl_checkpoint_id id = {order->run, order->generation, order->checkpoint, false};
+    return fl_checkpoint_write_as(store, id, server->slice, fl_server_form(server),
+                                  server->disk_weights->data, error);
 }
 
 static fl_finish wanted_finish(const fl_server_order *order) {
@@ -236,7 +226,10 @@ static void on_done(fl_server *server, const fl_task *task) {
         release_addends(server);
     } else if (task->run == run_apply) {
         release_addends(server);
+        fl_server_release_held(server);
         adopt_weights(server, server->sum_order.round);
+    } else if (task->run == fl_server_compare) {
+        fl_server_on_compared(server);
     } else if (task->run == fl_server_store_sum) {
         server->stored_sum = server->sum_attempt;
     } else if (task->run == run_checkpoint) {
@@ -282,10 +275,15 @@ static void start_sum_work(fl_server *server) {
     if (server->sum_task.busy || order->leave)
         return;
     fl_status (*run)(fl_task *, fl_error *) = NULL;
+    if (server->strategy->combine)
+        fl_server_hold_accepted(server);
+    if (server->machine.ended)
+        return;
     if (order->generation != server->generation) {
         if (server->disk_task.busy)
             return;
         fl_bytes_drop(&server->weights);
+        fl_server_release_held(server);
         run = run_restore;
     } else if (order->counted_weight != 0 && server->weights && order->round == server->round + 1 &&
                (!owes_checkpoint(server) || server->disk_weights)) {
@@ -293,6 +291,8 @@ static void start_sum_work(fl_server *server) {
         run = run_apply;
     } else if (take_accepted(server)) {
         run = run_add;
+    } else if (fl_server_owes_distances(server)) {
+        run = fl_server_compare;
     } else if (fl_server_owes_sum(server)) {
         run = fl_server_store_sum;
     } else {
@@ -328,6 +328,9 @@ static void step(fl_machine *machine, const fl_event *event) {
 static void destroy(fl_machine *machine) {
     fl_server *server = (fl_server *)machine;
     release_addends(server);
+    fl_server_release_held(server);
+    fl_bytes_release(server->held.distances);
+    fl_bytes_release(server->distances);
     for (size_t i = 0; i < FL_MAX_CREDITS; i++)
         fl_server_drop_credit(server, &server->credits[i]);
     fl_bytes_release(server->weights);
@@ -351,19 +354,23 @@ static fl_status prepare_noise(fl_server *server, fl_error *error) {
 
 fl_status fl_server_new(const fl_server_settings *settings, fl_machine **machine, fl_error *error) {
     const fl_job *job = settings->job;
+    const fl_strategy *strategy = fl_strategy_find(job->recipe.strategy.name);
+    if (!strategy)
+        return FL_REJECT(error, "servers have no strategy %s", job->recipe.strategy.name);
     fl_server *server = calloc(1, sizeof *server);
     if (!server)
         return FL_NO_MEMORY(error);
     fl_machine_init(&server->machine, FL_PEER(FL_SERVER, settings->id), job->id, settings->incarnation, step,
                     destroy);
     server->settings = *settings;
+    server->strategy = strategy;
     server->slicing =
         (fl_slicing){job->parts.size, (uint32_t)job->recipe.federation.servers, settings->chunk_values};
     server->slice = fl_slice(&server->slicing, settings->id);
     server->chunks = fl_slice_chunks(&server->slicing, settings->id);
     server->uploads = fl_server_is_masked(server) ? fl_masked_slicing(server->slicing) : server->slicing;
     server->upload_chunks = fl_slice_chunks(&server->uploads, settings->id);
-    server->sum = calloc((size_t)server->slice.size + 1, sizeof *server->sum);
+    server->sum = calloc(strategy->combine ? 1 : (size_t)server->slice.size + 1, sizeof *server->sum);
     if (!server->sum) {
         fl_error_set(error, "out of memory for a slice of %" PRId64 " values; use more servers",
                      server->slice.size);
