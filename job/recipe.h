@@ -89,6 +89,8 @@ typedef struct {
         double target; /* NaN for null */
         int64_t patience;
         double min_delta;
+        const char *split, *figure; /* what `metric` comes to; no figure means the model's leading one */
+        double sign;                /* 1 if higher is better, and otherwise -1 */
     } stop;
     fl_recipe_strategy strategy;
     struct {

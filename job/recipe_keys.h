@@ -50,7 +50,7 @@ bool fl_choices_hold(const char *choices, const char *word);
 /* recipe_privacy.c's part in fl_recipe_resolve. */
 fl_status fl_recipe_resolve_privacy(fl_recipe *recipe, fl_error *error);
 
-/* The parts of recipe_strategy.c, recipe_pairings.c and recipe_masking.c. */
+/* The parts of recipe_strategy.c, recipe_stop.c, recipe_pairings.c and recipe_masking.c. */
 fl_status fl_recipe_resolve_strategy(fl_recipe *recipe, fl_error *error);
 fl_status fl_recipe_resolve_stop(fl_recipe *recipe, fl_error *error);
 fl_status fl_recipe_check_pairings(const fl_recipe *recipe, fl_error *error);

@@ -1,10 +1,8 @@
-/* Checks `strategy` and `stop` against the rest of the recipe. Their derived defaults go in the view alone,
+/* Checks `strategy` against the rest of the recipe. Its derived defaults go in the view alone,
  * so that a resolved recipe can be run again with another strategy. */
 #include "job/recipe_keys.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 
 #define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
 
@@ -70,11 +68,4 @@ fl_status fl_recipe_resolve_strategy(fl_recipe *recipe, fl_error *error) {
     if (fl_recipe_follows(recipe, FL_ROBUST_STRATEGIES))
         FL_TRY(check_robust(recipe, error));
     return fl_recipe_follows(recipe, "krum") ? resolve_krum(recipe, error) : FL_OK;
-}
-
-fl_status fl_recipe_resolve_stop(fl_recipe *recipe, fl_error *error) {
-    if (is_null(recipe, "stop.target"))
-        recipe->stop.target = NAN;
-    (void)error;
-    return FL_OK;
 }

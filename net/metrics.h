@@ -23,6 +23,14 @@ void fl_metrics_clear(fl_metrics *metrics);
 /* A copy of what a report holds. It is one block, for `free` and not for fl_metrics_clear. NULL if out of
  * memory. */
 fl_metrics *fl_metrics_of_report(const Fl__TrainerReport *report);
+fl_metrics *fl_validation_of_report(const Fl__TrainerReport *report);
+
+typedef struct {
+    Fl__Metric entries[FL_MAX_METRICS], *listed[FL_MAX_METRICS];
+} fl_metric_list;
+
+/* As a report holds them. The result borrows both arguments. */
+Fl__Metric **fl_metrics_list(const fl_metrics *metrics, fl_metric_list *list);
 
 /* Adds to the metric of that name. Names past the limit are ignored, and so is a count that is not positive.
  */

@@ -68,7 +68,9 @@ static bool check_trainer_report(Fl__TrainerReport *report) {
     fl_make_printable(report->failure);
     for (size_t i = 0; i < report->n_metrics; i++)
         fl_make_printable(report->metrics[i]->name);
-    return report->n_metrics <= FL_MAX_METRICS;
+    for (size_t i = 0; i < report->n_validation; i++)
+        fl_make_printable(report->validation[i]->name);
+    return report->n_metrics <= FL_MAX_METRICS && report->n_validation <= FL_MAX_METRICS;
 }
 
 static bool check_server_order(Fl__ServerOrder *order) {

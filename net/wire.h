@@ -9,7 +9,7 @@
 
 enum {
     FL_PROTOCOL = 1,
-    FL_MAX_MESSAGE_BYTES = 64 << 10,
+    FL_MAX_MESSAGE_BYTES = 112 << 10,
     FL_MAX_FRAME_BYTES = FL_CHUNK_VALUES * sizeof(float),
     FL_MAX_CREDITS = 64, /* at once. A credit's place in any table of them is its id modulo this */
     FL_MAX_METRICS = 16,

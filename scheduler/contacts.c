@@ -34,9 +34,18 @@ void fl_member_tally(fl_scheduler *scheduler, const fl_member *member, int sign)
     bool excused = member->revoked || member->barred;
     scheduler->excused += excused ? one : 0;
     scheduler->empty += !excused && member->known && member->samples == 0 ? one : 0;
+    if (!excused && member->samples > 0) {
+        scheduler->weighed += one;
+        scheduler->weight += (uint64_t)sign * fl_recipe_weight(scheduler->recipe, member->samples);
+    }
     scheduler->present += member->contact.present ? one : 0;
     scheduler->ready += fl_member_has_data(member) ? one : 0;
     scheduler->spent += fl_member_has_data(member) && member->spent ? one : 0;
+}
+
+uint64_t fl_members_weight(const fl_scheduler *scheduler) {
+    size_t unknown = scheduler->member_count - scheduler->excused - scheduler->empty - scheduler->weighed;
+    return scheduler->weight + unknown * (scheduler->weight / FL_MAX(scheduler->weighed, 1));
 }
 
 bool fl_member_has_data(const fl_member *member) {

@@ -16,6 +16,7 @@ static fl_status run_rewind(fl_task *task, fl_error *error) {
     FL_TRY(fl_journal_rewind(settings->journal, scheduler->disk_checkpoint.round, error));
     FL_TRY(fl_journal_lines(settings->journal, text, error));
     FL_TRY(settings->results->write_metrics(settings->results, text, true, error));
+    FL_TRY(fl_stopping_rewind(scheduler, text, error));
     fl_text_free(text);
     FL_TRY(fl_journal_trainers(settings->journal, text, error));
     return fl_journal_history(settings->journal, &scheduler->disk_history, error);
@@ -28,6 +29,7 @@ static fl_status run_commit(fl_task *task, fl_error *error) {
                              scheduler->disk_text.data, error));
     for (const fl_round_record *record = scheduler->disk_records; record; record = record->next)
         FL_TRY(settings->results->write_metrics(settings->results, &record->line, false, error));
+    FL_TRY(fl_stopping_commit(scheduler, error));
     return fl_journal_history(settings->journal, &scheduler->disk_history, error);
 }
 
@@ -57,6 +59,7 @@ static void start_rewind(fl_scheduler *scheduler) {
 static void start_recovery(fl_scheduler *scheduler) {
     fl_seats_clear(scheduler, FL__TASK__TASK_IDLE);
     fl_transfer_stop(&scheduler->download, NULL);
+    fl_stopping_abandon(scheduler);
     fl_round_records_free(scheduler->pending);
     scheduler->pending = NULL;
     scheduler->checkpoint = 0;
@@ -73,15 +76,16 @@ void fl_recover(fl_scheduler *scheduler) {
 void fl_durability_start(fl_scheduler *scheduler) {
     int64_t durable = fl_durable(scheduler);
     scheduler->generation = fl_scheduler_new_id(scheduler);
-    scheduler->finished_before = durable >= scheduler->recipe->rounds &&
-                                 scheduler->history.finished == durable &&
+    scheduler->finished_before = durable >= scheduler->last_round && scheduler->history.finished == durable &&
                                  scheduler->settings.results->has_model;
     if (!scheduler->finished_before) {
         start_recovery(scheduler);
         return;
     }
-    fl_say(&scheduler->machine, "the job is already finished, at round %" PRId64 "; raise `rounds` to go on",
-           durable);
+    char why[300] = "raise `rounds` to go on";
+    if (scheduler->stopping.now.verdict != FL_GOES_ON)
+        fl_stopping_explain(scheduler, why, sizeof why);
+    fl_say(&scheduler->machine, "the job is already finished, at round %" PRId64 "; %s", durable, why);
     start_rewind(scheduler);
 }
 
@@ -129,30 +133,24 @@ static void load_trainers(fl_scheduler *scheduler) {
         fl_member *member = &scheduler->members[list[i].trainer];
         member->turns = list[i].turns;
         member->state_round = list[i].last_round;
-        if (!member->known && !member->barred) { /* only ever with samples, and absent, so no tally changes */
+        if (!member->known && !member->barred) {
+            fl_member_tally(scheduler, member, -1);
             member->known = true;
             member->samples = list[i].samples;
+            fl_member_tally(scheduler, member, 1);
         }
     }
 }
 
 static void start_publishing(fl_scheduler *scheduler) {
     fl_scheduler_enter(scheduler, FL_PUBLISHING);
-    if (!fl_bytes_make_private(&scheduler->model, (size_t)scheduler->slicing.values * sizeof(float))) {
-        fl_end(&scheduler->machine, FL_FAILED, "out of memory for the finished model");
-        return;
-    }
-    fl_transfer_plan plan = {.slicing = scheduler->slicing,
-                             .generation = scheduler->generation,
-                             .round = scheduler->model_round,
-                             .values = scheduler->model,
-                             .peer_timeout = scheduler->recipe->federation.peer_timeout};
-    scheduler->download = fl_transfer_start(&scheduler->machine, &plan);
+    scheduler->download = fl_scheduler_fetch_model(scheduler, &scheduler->model);
 }
 
 static void on_rewound(fl_scheduler *scheduler) {
     int64_t durable = fl_durable(scheduler);
     load_trainers(scheduler);
+    fl_stopping_resume(scheduler);
     scheduler->round = scheduler->model_round = scheduler->finished_round = durable;
     if (scheduler->finished_before) {
         fl_closing_start(scheduler);
@@ -175,7 +173,8 @@ static void advance_checkpoint(fl_scheduler *scheduler) {
         scheduler->servers_stale = true;
     }
     int64_t round = (int64_t)scheduler->checkpoint;
-    if (round == 0 || round > scheduler->finished_round || scheduler->disk_task.busy)
+    if (round == 0 || round > scheduler->finished_round || scheduler->disk_task.busy ||
+        !fl_stopping_has_saved(scheduler, round))
         return;
     for (uint32_t server = 0; server < scheduler->slicing.servers; server++)
         if (scheduler->servers[server].checkpointed != scheduler->checkpoint)

@@ -4,6 +4,8 @@
 #include "base/yaml.h"
 #include "job/claim.h"
 #include "job/model_file.h"
+#include "scheduler/best_file.h"
+#include "scheduler/standing.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -50,6 +52,7 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
     FL_TRY(fl_job_folder(job, &dir->folder, error));
     FL_TRY(fl_path_join(&dir->metrics, dir->folder.text, "metrics.jsonl", error));
     FL_TRY(fl_path_join(&dir->model, dir->folder.text, "model.safetensors", error));
+    FL_TRY(fl_path_format(&dir->state, error, "%s", state));
     FL_TRY(fl_path_join(&journal, state, "journal.sqlite", error));
     struct stat about[2];
     bool same = stat(state, &about[0]) == 0 && stat(dir->folder.text, &about[1]) == 0 &&
@@ -58,8 +61,11 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
         FL_TRY(fl_claim(job, dir->folder.text, &dir->lock, error));
         dir->locked = true;
     }
-    dir->results = (fl_results){
-        .write_metrics = write_metrics, .write_model = write_model, .has_model = is_whole(dir->model.text)};
+    dir->results = (fl_results){.write_metrics = write_metrics,
+                                .write_model = write_model,
+                                .write_best = fl_best_file_write,
+                                .settle_best = fl_best_file_settle,
+                                .has_model = is_whole(dir->model.text)};
     bool has_rounds = stat(dir->metrics.text, &about[0]) == 0 && about[0].st_size > 0;
     if (has_rounds && (stat(journal.text, &about[0]) != 0 || about[0].st_size == 0))
         return FL_REJECT(
@@ -74,35 +80,26 @@ fl_status fl_job_dir_open(fl_job_dir *dir, const fl_job *job, const char *state,
     return fl_journal_open(journal.text, job->id, incarnation, &dir->journal, error);
 }
 
-/* Higher is better. */
-static double score(const json_t *line) {
-    const json_t *test = json_object_get(line, "test");
-    static const char *const leading[] = {"auc", "accuracy", "recall_at_20", "map"};
-    for (size_t i = 0; i < FL_COUNT(leading); i++)
-        if (json_is_number(json_object_get(test, leading[i])))
-            return json_number_value(json_object_get(test, leading[i]));
-    const json_t *loss = json_object_get(test, "loss");
-    return json_is_number(loss) ? -json_number_value(loss) : -FL_NEVER;
-}
-
 static json_t *brief(const json_t *line) {
     if (!line)
         return json_null();
-    return json_pack("{s:O?, s:O*, s:O*}", "round", json_object_get(line, "round"), "train",
-                     json_object_get(line, "train"), "test", json_object_get(line, "test"));
+    return json_pack("{s:O?, s:O*, s:O*, s:O*}", "round", json_object_get(line, "round"), "train",
+                     json_object_get(line, "train"), "validation", json_object_get(line, "validation"),
+                     "test", json_object_get(line, "test"));
 }
 
 static json_t *summarise(const fl_job_dir *dir, const fl_text *lines, const char *devices, const char *status,
                          const char *message) {
     json_t *last = NULL;
     json_t *best = NULL;
+    fl_standing standing = {0};
     double seconds = 0;
     for (size_t at = 0, length = 0; at < lines->size; at += length + 1) {
         length = strcspn(lines->data + at, "\n");
         json_decref(last);
         last = json_loadb(lines->data + at, length, 0, NULL);
         seconds += json_number_value(json_object_get(last, "seconds"));
-        if (score(last) > score(best)) {
+        if (fl_standing_take(&standing, &dir->job->recipe, last)) {
             json_decref(best);
             best = json_incref(last);
         }
@@ -112,6 +109,9 @@ static json_t *summarise(const fl_job_dir *dir, const fl_text *lines, const char
                   status, "message", message ? fl_json_text(message) : NULL, "rounds",
                   json_integer_value(json_object_get(last, "round")), "seconds", seconds, "last", brief(last),
                   "best", brief(best), "version", FL_VERSION, "devices", json_loads(devices, 0, NULL));
+    if (standing.verdict != FL_GOES_ON)
+        json_object_set_new(summary, "stopped_by",
+                            json_string(standing.verdict == FL_REACHED_TARGET ? "target" : "patience"));
     if (fl_recipe_protects(&dir->job->recipe, FL_LEVEL_ANY)) {
         double epsilon = fmax(json_number_value(json_object_get(last, "epsilon")), dir->results.epsilon);
         json_object_set_new(summary, "epsilon", fl_json_number(epsilon));

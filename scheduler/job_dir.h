@@ -8,7 +8,7 @@
 typedef struct {
     fl_results results;
     const fl_job *job;
-    fl_path folder, metrics, model;
+    fl_path folder, state, metrics, model;
     bool locked, begun;
     int lock;
     fl_journal *journal;

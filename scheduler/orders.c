@@ -84,10 +84,14 @@ void fl_order_server(fl_scheduler *scheduler, uint32_t server) {
     order.total_weight = scheduler->total_weight;
     order.counted_weight = scheduler->phase == FL_APPLYING ? fl_secrecy_counted_weight(scheduler) : 0;
     order.noise = scheduler->secrecy.budget.plan.turn.noise;
+    order.population = fl_members_weight(scheduler);
     order.checkpoint = scheduler->checkpoint;
     order.finished = scheduler->finished_before || (scheduler->phase == FL_CLOSING && !scheduler->failure[0]);
     Fl__Checkpoint masked_sum;
     fl_unmasking_order(scheduler, &order, &masked_sum);
+    fl_krum_order(scheduler, &order);
+    if (fl_stopping_needs_model(scheduler))
+        order.counted_weight = 0;
     order.credits = listed;
     for (const fl_credit *credit = scheduler->credits; credit < scheduler->credits + FL_MAX_CREDITS;
          credit++) {

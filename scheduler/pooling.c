@@ -10,16 +10,17 @@
 
 typedef struct {
     const json_t *labels;
+    bool validation;
     fl_metrics sums;
     fl_ranking ranking; /* started by the first histogram */
     bool of_rows;       /* then the histograms go here instead */
     fl_roc roc;
 } pool;
 
-static fl_status add_histogram(pool *self, fl_seat *seat, fl_error *error) {
+static fl_status add_histogram(pool *self, fl_seat *seat, const fl_metrics *metrics, fl_error *error) {
     if (!self->of_rows && !self->ranking.objects)
         FL_TRY(fl_ranking_start(&self->ranking, json_array_size(self->labels), error));
-    fl_histogram histogram = {seat->metrics->histogram, seat->metrics->histogram_size};
+    fl_histogram histogram = {metrics->histogram, metrics->histogram_size};
     fl_status status = self->of_rows ? fl_roc_pool(&self->roc, histogram, error)
                                      : fl_histogram_pool(&self->ranking, histogram, error);
     if (status == FL_INVALID)
@@ -29,7 +30,7 @@ static fl_status add_histogram(pool *self, fl_seat *seat, fl_error *error) {
 
 static fl_status add_seats(fl_scheduler *scheduler, pool *self, fl_pooled *pooled, fl_error *error) {
     for (fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
-        const fl_metrics *metrics = seat->metrics;
+        const fl_metrics *metrics = self->validation ? seat->validation : seat->metrics;
         seat->flaw = NULL;
         if (seat->state != FL_DONE || !metrics)
             continue;
@@ -37,7 +38,7 @@ static fl_status add_seats(fl_scheduler *scheduler, pool *self, fl_pooled *poole
             seat->flaw = "its figures are not finite";
             pooled->unfit++;
         } else if (metrics->histogram_size > 0) {
-            FL_TRY(add_histogram(self, seat, error));
+            FL_TRY(add_histogram(self, seat, metrics, error));
         }
         for (const fl_metric *one = metrics->items; !seat->flaw && one < metrics->items + metrics->count;
              one++)
@@ -70,10 +71,12 @@ static fl_status write_figures(pool *self, fl_pooled *pooled, fl_error *error) {
     return FL_OK;
 }
 
-fl_pooled fl_pool_figures(fl_scheduler *scheduler) {
+static fl_pooled pool_seats(fl_scheduler *scheduler, bool validation) {
     const json_t *card = scheduler->settings.job->card;
     const char *input = json_string_value(json_object_get(card, "input"));
-    pool self = {.labels = json_object_get(card, "labels"), .of_rows = input && strcmp(input, "table") == 0};
+    pool self = {.labels = json_object_get(card, "labels"),
+                 .validation = validation,
+                 .of_rows = input && strcmp(input, "table") == 0};
     fl_pooled pooled = {.figures = json_object()};
     fl_error error;
     if (add_seats(scheduler, &self, &pooled, &error) != FL_OK ||
@@ -82,4 +85,12 @@ fl_pooled fl_pool_figures(fl_scheduler *scheduler) {
     fl_ranking_free(&self.ranking);
     fl_roc_free(&self.roc);
     return pooled;
+}
+
+fl_pooled fl_pool_figures(fl_scheduler *scheduler) {
+    return pool_seats(scheduler, false);
+}
+
+fl_pooled fl_pool_validation(fl_scheduler *scheduler) {
+    return pool_seats(scheduler, true);
 }

@@ -53,7 +53,21 @@ void fl_record_training(fl_scheduler *scheduler) {
     json_decref(pooled.by_class);
 }
 
+/* False if the model scored, and nowhere finitely. */
+static bool record_validation(fl_scheduler *scheduler) {
+    fl_pooled pooled = fl_pool_validation(scheduler);
+    bool scored = json_object_size(pooled.figures) > 0;
+    if (scored) {
+        put(scheduler, "validation", json_incref(pooled.figures));
+        put(scheduler, "validation_samples", json_integer((json_int_t)FL_MIN(pooled.samples, 0x1p62)));
+    }
+    json_decref(pooled.figures);
+    json_decref(pooled.by_class);
+    return scored || pooled.unfit == 0;
+}
+
 bool fl_record_evaluation(fl_scheduler *scheduler) {
+    bool sound = record_validation(scheduler);
     fl_pooled pooled = fl_pool_figures(scheduler);
     fl_ledger_note_phase(scheduler, pooled.figures);
     bool scored = json_object_size(pooled.figures) > 0;
@@ -79,12 +93,12 @@ bool fl_record_evaluation(fl_scheduler *scheduler) {
         fl_say(&scheduler->machine,
                "round %" PRId64 ": %zu trainers' test figures are not finite, and are left out",
                scheduler->round, pooled.unfit);
-    return scored || pooled.unfit == 0;
+    return scored || (sound && pooled.unfit == 0);
 }
 
 static void say_round(fl_scheduler *scheduler, double seconds) {
     char figures[400] = "";
-    static const char *const splits[] = {"train", "test"};
+    static const char *const splits[] = {"train", "validation", "test"};
     for (size_t i = 0; i < FL_COUNT(splits); i++) {
         const char *name = NULL;
         json_t *value = NULL;
@@ -116,6 +130,7 @@ void fl_record_finish(fl_scheduler *scheduler) {
     if (!fl_spending_record(scheduler))
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
     say_round(scheduler, seconds);
+    fl_stopping_judge(scheduler);
     fl_round_record *record = scheduler->record;
     for (size_t i = 0; i < record->participant_count;
          i++) { /* a round was made without them, so none need wait */

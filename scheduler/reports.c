@@ -49,7 +49,8 @@ static void enrol(fl_scheduler *scheduler, fl_member *member, const Fl__TrainerR
     member->barred = report->samples > (uint64_t)(most > 0 ? most : UINT32_MAX);
     member->known = !member->barred;
     member->samples = member->barred ? 0 : (uint32_t)report->samples;
-    member->has_test = report->test_samples > 0;
+    member->has_test =
+        report->test_samples > 0 || (member->samples > 0 && scheduler->recipe->data.validation > 0);
     member->spent = false;
     member->contact.present &= !member->barred;
     fl_member_tally(scheduler, member, 1);
@@ -102,7 +103,10 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
     }
     free(seat->metrics);
     seat->metrics = fl_metrics_of_report(report);
-    if (!seat->metrics) {
+    bool validated = !trained && scheduler->recipe->data.validation > 0;
+    free(seat->validation);
+    seat->validation = validated ? fl_validation_of_report(report) : NULL;
+    if (!seat->metrics || (validated && !seat->validation)) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         return;
     }
@@ -252,6 +256,7 @@ void fl_take_server_report(fl_scheduler *scheduler, const fl_event *event) {
         fl_recover(scheduler);
     take_credit_states(scheduler, server, report);
     fl_credits_review(scheduler);
+    fl_krum_hear(scheduler, event);
     if (report->heartbeat)
         fl_order_server(scheduler, id);
 }

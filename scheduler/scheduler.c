@@ -19,6 +19,19 @@ double fl_scheduler_heartbeat(const fl_scheduler *scheduler) {
     return fl_heartbeat_interval(scheduler->recipe->federation.peer_timeout);
 }
 
+fl_transfer *fl_scheduler_fetch_model(fl_scheduler *scheduler, fl_bytes **model) {
+    if (!fl_bytes_make_private(model, (size_t)scheduler->slicing.values * sizeof(float))) {
+        fl_end(&scheduler->machine, FL_FAILED, "out of memory for the model");
+        return NULL;
+    }
+    fl_transfer_plan plan = {.slicing = scheduler->slicing,
+                             .generation = scheduler->generation,
+                             .round = scheduler->model_round,
+                             .values = *model,
+                             .peer_timeout = scheduler->recipe->federation.peer_timeout};
+    return fl_transfer_start(&scheduler->machine, &plan);
+}
+
 static void take_message(fl_scheduler *scheduler, const fl_event *event) {
     Fl__Message__BodyCase body = event->message->body_case;
     fl_peer peer = event->peer;
@@ -51,6 +64,7 @@ static void step(fl_machine *machine, const fl_event *event) {
     do {
         ids = scheduler->next_id;
         phase = scheduler->phase;
+        fl_stopping_advance(scheduler, event);
         fl_durability_advance(scheduler, event);
         fl_unmasking_advance(scheduler, event);
         fl_secrecy_advance(scheduler, event);
@@ -71,11 +85,14 @@ static void destroy(fl_machine *machine) {
     for (size_t i = 0; i < scheduler->seat_count; i++) {
         free(scheduler->seats[i].reason);
         free(scheduler->seats[i].metrics);
+        free(scheduler->seats[i].validation);
     }
     fl_ledger_free(scheduler);
     fl_masking_free(scheduler->masking);
     fl_noise_free(scheduler->secrecy.source);
     fl_census_free(scheduler);
+    fl_stopping_free(scheduler);
+    free(scheduler->krum);
     fl_transfer_stop(&scheduler->download, NULL);
     fl_bytes_release(scheduler->model);
     fl_round_records_free(scheduler->record);
@@ -107,7 +124,7 @@ static void enrol_members(fl_scheduler *scheduler) {
             member->barred = most > 0 && samples > most;
             member->known = member->contact.present = !member->barred;
             member->samples = member->barred ? 0 : (uint32_t)samples;
-            member->has_test = test_samples > 0;
+            member->has_test = test_samples > 0 || (samples > 0 && scheduler->recipe->data.validation > 0);
         }
         fl_member_tally(scheduler, member, 1);
     }
@@ -129,6 +146,8 @@ static fl_status prepare(fl_scheduler *scheduler, fl_error *error) {
     FL_TRY(fl_secrecy_open(scheduler, error));
     FL_TRY(fl_masking_open(scheduler, error));
     FL_TRY(fl_census_open(scheduler, error));
+    FL_TRY(fl_krum_open(scheduler, error));
+    FL_TRY(fl_stopping_open(scheduler, error));
     FL_TRY(fl_journal_devices(scheduler->settings.journal, &scheduler->disk_text, error));
     scheduler->devices = json_loadb(scheduler->disk_text.data, scheduler->disk_text.size, 0, NULL);
     return json_is_array(scheduler->devices) ? FL_OK

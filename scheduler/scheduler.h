@@ -8,11 +8,21 @@
 #include "net/machine.h"
 #include "scheduler/journal.h"
 
+/* Which rounds' best models are kept, besides that of the best committed round. */
+typedef struct {
+    int64_t best;   /* 0 if there is none */
+    int64_t spare;  /* of those before it, only this; 0 keeps them all */
+    int64_t newest; /* none after this */
+} fl_best_rounds;
+
 /* Where the job's results go. Each call comes on a worker thread. */
 typedef struct fl_results fl_results;
 struct fl_results {
     fl_status (*write_metrics)(fl_results *results, const fl_text *lines, bool replace, fl_error *error);
     fl_status (*write_model)(fl_results *results, int64_t round, const float *weights, fl_error *error);
+    /* Optional. The first keeps the model of a round that is the best so far; the second publishes one. */
+    fl_status (*write_best)(fl_results *results, int64_t round, const float *weights, fl_error *error);
+    fl_status (*settle_best)(fl_results *results, fl_best_rounds rounds, fl_error *error);
     bool has_model;         /* at the start */
     double epsilon;         /* at the end: with what was spent on rounds that were lost */
     const fl_scale *scales; /* for write_model; the scheduler sets it if the job pools its scaling */

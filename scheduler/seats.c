@@ -106,6 +106,7 @@ void fl_seats_clear(fl_scheduler *scheduler, Fl__Task task) {
         scheduler->members[seat->trainer].seat = 0;
         free(seat->reason);
         free(seat->metrics);
+        free(seat->validation);
     }
     for (size_t place = 0; place < FL_MAX_CREDITS; place++)
         if (scheduler->credits[place].id != 0)

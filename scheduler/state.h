@@ -11,6 +11,7 @@
 #include "privacy/noise.h"
 #include "privacy/session.h"
 #include "scheduler/scheduler.h"
+#include "scheduler/standing.h"
 #include "scheduler/view.h"
 
 typedef enum {
@@ -95,7 +96,7 @@ typedef struct {
     bool queued[2]; /* by FL_WANTS_DOWNLOAD and FL_WANTS_UPLOAD */
     fl_credit *credit;
     char *reason;
-    fl_metrics *metrics;
+    fl_metrics *metrics, *validation;
     const char *flaw; /* why pooling left its figures out, or NULL */
 } fl_seat;
 
@@ -158,6 +159,18 @@ typedef struct {
     fl_scale *scales;
 } fl_census;
 
+typedef struct {
+    fl_standing now;
+    fl_standing durable; /* of the committed rounds; the disk task's own while that is busy */
+    bool warned;
+    int64_t wanted; /* the round whose model is still to be fetched, or 0 */
+    fl_transfer *fetch;
+    fl_task task; /* while it is busy, the rest is its own */
+    int64_t written;
+    fl_bytes *weights;
+} fl_stopping;
+
+typedef struct fl_krum fl_krum;
 typedef struct fl_masking fl_masking;
 
 typedef struct {
@@ -174,6 +187,8 @@ typedef struct {
     size_t heard, present, ready; /* members ever heard; present; present with data */
     size_t spent;                 /* of those that are ready */
     size_t excused, empty;        /* members revoked or barred; the others known to have no data */
+    size_t weighed;               /* the rest that are known, and their weight */
+    uint64_t weight;
     fl_server_view *servers;
     bool servers_stale; /* they have not heard the latest */
     json_t *devices;
@@ -181,6 +196,8 @@ typedef struct {
     fl_secrecy secrecy;
     fl_masking *masking; /* NULL without secure aggregation */
     fl_census census;
+    fl_stopping stopping;
+    fl_krum *krum; /* NULL under any other strategy */
     double stepped_at, sweep_at;
 
     bool joined;
@@ -235,6 +252,8 @@ typedef struct {
 void fl_scheduler_enter(fl_scheduler *scheduler, fl_phase phase);
 uint64_t fl_scheduler_new_id(fl_scheduler *scheduler);
 double fl_scheduler_heartbeat(const fl_scheduler *scheduler);
+/* Starts to download the servers' model. If out of memory, it ends the machine and returns NULL. */
+fl_transfer *fl_scheduler_fetch_model(fl_scheduler *scheduler, fl_bytes **model);
 
 /* contacts.c: who is there. */
 typedef enum { FL_STALE, FL_SAME_PROCESS, FL_NEW_PROCESS } fl_freshness;
@@ -242,6 +261,8 @@ fl_freshness fl_contact_hear(fl_scheduler *scheduler, fl_contact *contact, const
 /* Call with -1 before changing a member, and with 1 after. */
 void fl_member_tally(fl_scheduler *scheduler, const fl_member *member, int sign);
 void fl_member_lose(fl_scheduler *scheduler, fl_member *member, const char *reason);
+/* Of all who may take part. One that has never joined is taken to weigh what the others do on average. */
+uint64_t fl_members_weight(const fl_scheduler *scheduler);
 bool fl_member_has_data(const fl_member *member);
 bool fl_servers_present(const fl_scheduler *scheduler);
 bool fl_servers_restored(const fl_scheduler *scheduler);
@@ -338,6 +359,7 @@ typedef struct {
     size_t unfit; /* trainers left out because their figures are not finite */
 } fl_pooled;
 fl_pooled fl_pool_figures(fl_scheduler *scheduler);
+fl_pooled fl_pool_validation(fl_scheduler *scheduler);
 
 /* record.c: a round's line in metrics.jsonl. */
 void fl_record_training(fl_scheduler *scheduler);
@@ -366,6 +388,30 @@ void fl_census_fill_order(const fl_scheduler *scheduler, uint32_t trainer, Fl__T
 void fl_census_hear(fl_scheduler *scheduler, uint32_t id, const Fl__TrainerReport *report);
 /* Call it once those who will start have joined. True when rounds may open. */
 bool fl_census_advance(fl_scheduler *scheduler);
+
+/* krum.c. Under any other strategy, each changes nothing. */
+fl_status fl_krum_open(fl_scheduler *scheduler, fl_error *error);
+void fl_krum_hear(fl_scheduler *scheduler, const fl_event *event);
+/* Holds back the order to apply until the choice is made. */
+void fl_krum_order(fl_scheduler *scheduler, Fl__ServerOrder *order);
+
+/* stopping.c */
+fl_status fl_stopping_open(fl_scheduler *scheduler, fl_error *error);
+void fl_stopping_free(fl_scheduler *scheduler);
+/* Takes the finished round's line. It may make that round the last. */
+void fl_stopping_judge(fl_scheduler *scheduler);
+void fl_stopping_advance(fl_scheduler *scheduler, const fl_event *event);
+/* Whether the servers must keep their model as it is; and whether the rounds up to this may be committed. */
+bool fl_stopping_needs_model(const fl_scheduler *scheduler);
+bool fl_stopping_has_saved(const fl_scheduler *scheduler, int64_t round);
+/* Why the job stops, once it has a verdict. */
+void fl_stopping_explain(const fl_scheduler *scheduler, char *out, size_t size);
+/* At the start and the end of a return to a checkpoint. */
+void fl_stopping_abandon(fl_scheduler *scheduler);
+void fl_stopping_resume(fl_scheduler *scheduler);
+/* For the disk task, once the journal has changed. */
+fl_status fl_stopping_rewind(fl_scheduler *scheduler, const fl_text *lines, fl_error *error);
+fl_status fl_stopping_commit(fl_scheduler *scheduler, fl_error *error);
 
 /* waiting.c */
 /* Since when the job has been unable to go on, or FL_NEVER; and without whom. */

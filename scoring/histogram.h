@@ -11,7 +11,7 @@
 
 #include "scoring/ranking.h"
 
-/* The limit is on the numbers as protobuf varints, and leaves room in a message for the rest of a report. */
+/* The limit is on the numbers as protobuf varints, and leaves a report room for two, and for the rest. */
 enum { FL_HISTOGRAM_MAX_BINS = 16384, FL_HISTOGRAM_MAX_BYTES = 48 << 10 };
 
 typedef struct {

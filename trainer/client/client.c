@@ -49,7 +49,7 @@ typedef struct {
     assignment working;
     double started_at;
     fl_bytes *weights, *delta, *working_scales;
-    fl_metrics metrics;
+    fl_metrics metrics, validation;
     fl_error warning; /* usually empty */
     fl_guard guard;
     fl_compressor compressor; /* with it, `delta` holds frames once the task is done */
@@ -73,8 +73,8 @@ static bool awaits_mask(const fl_client *client) {
 }
 
 static void report(fl_client *client, bool heartbeat) {
-    Fl__Metric metrics[FL_MAX_METRICS];
-    Fl__Metric *listed[FL_MAX_METRICS];
+    fl_metric_list metrics;
+    fl_metric_list validation;
     Fl__TrainerReport body = FL__TRAINER_REPORT__INIT;
     body.id = client->settings.id;
     body.servers = client->slicing.servers;
@@ -99,15 +99,12 @@ static void report(fl_client *client, bool heartbeat) {
         body.declined = client->declined;
         body.histogram = client->metrics.histogram;
         body.n_histogram = client->metrics.histogram_size;
-    }
-    body.metrics = listed;
-    body.n_metrics = client->done != 0 ? client->metrics.count : 0;
-    for (size_t i = 0; i < body.n_metrics; i++) {
-        listed[i] = &metrics[i];
-        fl__metric__init(listed[i]);
-        metrics[i].name = client->metrics.items[i].name;
-        metrics[i].sum = client->metrics.items[i].sum;
-        metrics[i].count = client->metrics.items[i].count;
+        body.metrics = fl_metrics_list(&client->metrics, &metrics);
+        body.n_metrics = client->metrics.count;
+        body.validation = fl_metrics_list(&client->validation, &validation);
+        body.n_validation = client->validation.count;
+        body.validation_histogram = client->validation.histogram;
+        body.n_validation_histogram = client->validation.histogram_size;
     }
     if (client->wants_moments && client->settings.learner->moments) {
         body.moments = (double *)client->settings.learner->moments;
@@ -188,6 +185,7 @@ static void take_order(fl_client *client, const Fl__Message *message) {
 
 static fl_turn make_turn(fl_client *client) {
     fl_metrics_clear(&client->metrics);
+    fl_metrics_clear(&client->validation);
     client->warning.message[0] = '\0';
     client->declined = false;
     return (fl_turn){.trainer = client->settings.id,
@@ -200,6 +198,7 @@ static fl_turn make_turn(fl_client *client) {
                      .parts = &client->settings.job->parts,
                      .weights = client->weights->data,
                      .metrics = &client->metrics,
+                     .validation = &client->validation,
                      .scales = client->working_scales ? client->working_scales->data : NULL};
 }
 
@@ -487,6 +486,7 @@ static void destroy(fl_machine *machine) {
     fl_bytes_release(client->scales);
     fl_bytes_release(client->working_scales);
     fl_metrics_clear(&client->metrics);
+    fl_metrics_clear(&client->validation);
     free(client);
 }
 

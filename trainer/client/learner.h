@@ -22,6 +22,7 @@ typedef struct {
     void *state;          /* state_size bytes, which training replaces */
     bool has_state;       /* whether `state` holds what the last counted turn left */
     fl_metrics *metrics;
+    fl_metrics *validation;         /* an evaluation's figures on the training data that is held out */
     const fl_privacy_plan *privacy; /* the DP-SGD that training must be, or NULL */
     const fl_scale *scales;         /* of each pooled column (job/scaling.h); NULL if there are none */
 } fl_turn;

@@ -143,13 +143,8 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
     return report_totals(self, turn, true, error);
 }
 
-static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *error) {
-    const native *self = (native *)learner;
+static fl_status score(const native *self, fl_samples samples, const fl_turn *turn, fl_error *error) {
     const engine *worker = &self->engines[turn->worker];
-    if (!worker->network)
-        return FL_FAIL(error, "the scheduler asks for an evaluation, which this job does not have");
-    fl_samples samples = fl_shards_test(self->shards, turn->trainer);
-    FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
     if (worker->test_loader)
         return fl_examine_detector(worker->network, worker->test_loader, samples, turn, error);
     if (self->shape.table) {
@@ -158,6 +153,19 @@ static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *er
     }
     FL_TRY(fl_examine(worker->network, worker->batcher, samples, turn, error));
     return report_totals(self, turn, false, error);
+}
+
+static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *error) {
+    const native *self = (native *)learner;
+    const engine *worker = &self->engines[turn->worker];
+    if (!worker->network)
+        return FL_FAIL(error, "the scheduler asks for an evaluation, which this job does not have");
+    FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
+    FL_TRY(score(self, fl_shards_test(self->shards, turn->trainer), turn, error));
+    fl_samples held_out = fl_shards_validation(self->shards, turn->trainer);
+    fl_turn validating = *turn;
+    validating.metrics = turn->validation;
+    return held_out.count > 0 ? score(self, held_out, &validating, error) : FL_OK;
 }
 
 /* Gives a worker its source of batches. */

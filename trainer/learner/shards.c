@@ -1,6 +1,7 @@
 #include "trainer/learner/shards.h"
 
 #include "base/log.h"
+#include "base/random.h"
 #include "datasets/partition.h"
 #include "datasets/scenes.h"
 #include "datasets/table_rows.h"
@@ -18,6 +19,8 @@ typedef struct {
 /* Either a site for each trainer, or one site that they share: whole, or dealt out by `parts`. */
 struct fl_shards {
     fl_partition parts[SPLITS];
+    fl_partition
+        divided; /* with data.validation: of each distinct shard, what trains and then what is held out */
     fl_click_counts counts[SPLITS]; /* of all that was read */
     fl_scene_counts scenes[SPLITS]; /* likewise */
     fl_word_counts words[SPLITS];
@@ -87,6 +90,49 @@ static fl_status keep_own_part(fl_shards *shards, const fl_shards_request *reque
     return FL_OK;
 }
 
+static size_t count_distinct(const fl_shards *shards) {
+    return FL_MAX(shards->site_count, shards->parts[TRAIN].parts);
+}
+
+/* The choice goes by place in the shard, and not by trainer, so it is the same in the simulator, and trainers
+ * that share a shard hold out the same samples. At least one sample is left to train on. */
+static fl_status hold_out(fl_shards *shards, const fl_recipe *recipe, fl_error *error) {
+    size_t distinct = count_distinct(shards);
+    size_t total = 0;
+    for (uint32_t i = 0; i < distinct; i++)
+        total += find(shards, i, TRAIN).count;
+    fl_partition *divided = &shards->divided;
+    divided->parts = 2 * distinct;
+    divided->starts = calloc(divided->parts + 1, sizeof *divided->starts);
+    divided->indices = calloc(total + 1, sizeof *divided->indices);
+    if (!divided->starts || !divided->indices)
+        return FL_NO_MEMORY(error);
+    for (size_t i = 0; i < distinct; i++) {
+        fl_samples all = find(shards, (uint32_t)i, TRAIN);
+        size_t wanted = (size_t)(recipe->data.validation * (double)all.count + 0.5);
+        wanted -= wanted > 0 && wanted == all.count;
+        size_t kept = divided->starts[2 * i];
+        size_t end = divided->starts[2 * i + 2] = kept + all.count;
+        size_t held = divided->starts[2 * i + 1] = end - wanted;
+        fl_random random = fl_random_stream((uint64_t)recipe->data.seed, "validation", 0, 0);
+        for (size_t at = 0; at < all.count; at++) {
+            bool out = fl_random_below(&random, all.count - at) < end - held;
+            fl_samples_list(all, at, 1, &divided->indices[out ? held++ : kept++]);
+        }
+    }
+    return FL_OK;
+}
+
+static fl_samples find_divided(const fl_shards *shards, uint32_t trainer, bool held_out) {
+    fl_samples all = find(shards, trainer, TRAIN);
+    const fl_partition *divided = &shards->divided;
+    if (divided->parts == 0)
+        return (fl_samples){all.dataset, all.indices, held_out ? 0 : all.count};
+    size_t part = (divided->parts > 2 ? 2 * (size_t)trainer : 0) + held_out;
+    return (fl_samples){all.dataset, divided->indices + divided->starts[part],
+                        divided->starts[part + 1] - divided->starts[part]};
+}
+
 static fl_status load(fl_shards *shards, const fl_shards_request *request, fl_error *error) {
     const fl_recipe *recipe = request->recipe;
     for (uint32_t i = 0; i < shards->site_count; i++) {
@@ -121,6 +167,8 @@ fl_status fl_shards_load(const fl_shards_request *request, fl_shards **shards, f
         return FL_NO_MEMORY(error);
     (*shards)->site_count = count;
     fl_status status = load(*shards, request, error);
+    if (status == FL_OK && recipe->data.validation > 0)
+        status = hold_out(*shards, recipe, error);
     if (status != FL_OK) {
         fl_shards_free(*shards);
         *shards = NULL;
@@ -136,11 +184,16 @@ void fl_shards_free(fl_shards *shards) {
         for (size_t i = 0; i < shards->site_count; i++)
             fl_dataset_free(shards->sites[i].splits[split]);
     }
+    fl_partition_free(&shards->divided);
     free(shards);
 }
 
 fl_samples fl_shards_train(const fl_shards *shards, uint32_t trainer) {
-    return find(shards, trainer, TRAIN);
+    return find_divided(shards, trainer, false);
+}
+
+fl_samples fl_shards_validation(const fl_shards *shards, uint32_t trainer) {
+    return find_divided(shards, trainer, true);
 }
 
 fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer) {
@@ -148,7 +201,7 @@ fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer) {
 }
 
 void fl_shards_measure(const fl_shards *shards, uint32_t trainer, fl_moments *moments) {
-    fl_samples rows = find(shards, trainer, TRAIN);
+    fl_samples rows = fl_shards_train(shards, trainer);
     fl_dataset_measure(rows.dataset, rows.indices, rows.count, moments);
 }
 
@@ -162,8 +215,8 @@ const fl_dataset *fl_shards_dataset(const fl_shards *shards, size_t index) {
 
 size_t fl_shards_largest(const fl_shards *shards) {
     size_t largest = 0;
-    for (uint32_t trainer = 0; trainer < FL_MAX(shards->site_count, shards->parts[TRAIN].parts); trainer++)
-        largest = FL_MAX(largest, find(shards, trainer, TRAIN).count);
+    for (uint32_t trainer = 0; trainer < count_distinct(shards); trainer++)
+        largest = FL_MAX(largest, fl_shards_train(shards, trainer).count);
     return largest;
 }
 

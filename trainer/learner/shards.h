@@ -23,6 +23,7 @@ void fl_shards_free(fl_shards *shards);
 
 /* `trainer` is one that was loaded. */
 fl_samples fl_shards_train(const fl_shards *shards, uint32_t trainer);
+fl_samples fl_shards_validation(const fl_shards *shards, uint32_t trainer);
 fl_samples fl_shards_test(const fl_shards *shards, uint32_t trainer);
 
 /* Writes the moments of each pooled column of a table, over a trainer's training rows. */
