@@ -3,7 +3,7 @@ option(FLURRY_ONEDNN "Use oneDNN for the convolutions that have no fused kernel"
 flurry_library(fl_nn
   SOURCES
     flops.c graph.c model.c network.c optimizer.c sampler.c samples.c schedule.c sessions.c
-    device.c plugin.c private.c
+    device.c plugin.c private.c transform.c
     layers/layer.c layers/convolution.c layers/linear.c layers/pool.c layers/activation.c
     layers/dropout.c layers/embedding.c layers/recurrent.c layers/scores.c
     layers/arrangement.c layers/initialiser.c layers/window.c

@@ -10,7 +10,7 @@
 #include "nn/sessions.h"
 
 /* Changes whenever this table, or a structure that passes through it, does. */
-enum { FL_BACKEND_VERSION = 6 };
+enum { FL_BACKEND_VERSION = 7 };
 
 typedef struct fl_engine fl_engine;
 
@@ -28,7 +28,13 @@ typedef struct {
     int moments;                    /* optimiser values for each weight */
     const double *rate_multipliers; /* by tensor, or NULL for all 1; valid only during `create` */
     const fl_penalty *penalties;    /* by tensor, or NULL for none; likewise */
+    bool anchored, offset;          /* whether it has those planes. With offsets it is not fused */
+    const bool *exempt;             /* from them, by tensor, or NULL for none; valid only during `create` */
 } fl_engine_settings;
+
+static inline bool fl_transforms_tensor(const fl_engine_settings *settings, size_t tensor) {
+    return (settings->anchored || settings->offset) && !(settings->exempt && settings->exempt[tensor]);
+}
 
 typedef enum { FL_TO_TRAIN, FL_TO_EVALUATE, FL_TO_PREDICT } fl_purpose;
 
@@ -54,7 +60,13 @@ typedef struct {
 } fl_batch_pass;
 
 /* The vectors that have a value for each weight. */
-typedef enum { FL_WEIGHTS, FL_FIRST_MOMENT, FL_SECOND_MOMENT, FL_PLANE_COUNT } fl_plane;
+typedef enum { FL_WEIGHTS, FL_FIRST_MOMENT, FL_SECOND_MOMENT, FL_ANCHOR, FL_OFFSETS, FL_PLANE_COUNT } fl_plane;
+
+static inline bool fl_has_plane(const fl_engine_settings *settings, fl_plane plane) {
+    return plane == FL_ANCHOR    ? settings->anchored
+           : plane == FL_OFFSETS ? settings->offset
+                                 : (int)plane <= settings->moments;
+}
 
 typedef struct fl_backend {
     int version;
@@ -76,8 +88,8 @@ typedef struct fl_backend {
      *
      * An update leaves out, with their moments, the rows of an embedding that are no input of the pass, and
      * those of a sampled softmax's weight that are neither target nor negative. A tensor that is both keeps
-     * the rows that either uses, and a full softmax uses all. Tensors that are not parameters have no
-     * gradient, and neither clipping nor an update touches them. */
+     * the rows that either uses, and a full softmax uses all. A table with offsets leaves none out, and
+     * its unused rows have a gradient of zero. Tensors that are not parameters have no gradient, and neither clipping nor an update touches them. */
     fl_status (*forward)(fl_engine *engine, const fl_batch_pass *pass, fl_error *error);
     fl_status (*backward)(fl_engine *engine, const fl_update *update, fl_error *error);
     fl_status (*clip)(fl_engine *engine, double max_norm, fl_error *error);

@@ -78,10 +78,14 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
         network->optimizer = *settings->optimizer;
         network->optimizer.name = NULL;
         network->optimizer.rate_multipliers = NULL;
+        network->optimizer.transform.exempt = NULL;
         FL_TRY(gather_tensor_settings(network, settings->optimizer->rate_multipliers, error));
         network->settings.trains = true;
         network->settings.clips_examples = clips_examples;
-        network->settings.fused = settings->optimizer->clip == 0 && !clips_examples;
+        network->settings.anchored = settings->optimizer->transform.pull > 0;
+        network->settings.offset = settings->optimizer->transform.offsets;
+        network->settings.exempt = settings->optimizer->transform.exempt;
+        network->settings.fused = settings->optimizer->clip == 0 && !clips_examples && !network->settings.offset;
         network->settings.moments = fl_rule_moments(network->rule);
     }
     network->extents = calloc(network->graph->count, sizeof *network->extents);
@@ -105,6 +109,7 @@ fl_status fl_network_make(const fl_graph *graph, const fl_network_settings *sett
     if (!*network)
         return FL_NO_MEMORY(error);
     (*network)->graph = graph;
+    (*network)->course = FL_COURSE_START;
     const fl_status status = start(*network, settings, clips_examples, error);
     if (status != FL_OK) {
         fl_network_free(*network);
@@ -149,21 +154,17 @@ fl_status fl_network_get_weights(fl_network *network, float *weights, fl_error *
     return network->backend->read(network->engine, FL_WEIGHTS, weights, error);
 }
 
-/* The state is the count of steps, then each moment in the graph's layout. Without moments it is empty. */
-static size_t moment_offset(const fl_network *network, int moment) {
-    return sizeof network->steps + (size_t)moment * (size_t)network->graph->layout.size * sizeof(float);
-}
-
 size_t fl_network_state_size(const fl_network *network) {
-    return network->settings.moments ? moment_offset(network, network->settings.moments) : 0;
+    return network->settings.moments ? fl_network_moment_offset(network, network->settings.moments) : 0;
 }
 
 fl_status fl_network_set_state(fl_network *network, const void *state, fl_error *error) {
     network->steps = 0;
+    network->course = FL_COURSE_START;
     if (state && network->settings.moments)
         memcpy(&network->steps, state, sizeof network->steps);
     for (int i = 0; i < network->settings.moments; i++) {
-        const char *values = state ? (const char *)state + moment_offset(network, i) : NULL;
+        const char *values = state ? (const char *)state + fl_network_moment_offset(network, i) : NULL;
         FL_TRY(network->backend->write(network->engine, FL_FIRST_MOMENT + i, values, error));
     }
     return FL_OK;
@@ -173,7 +174,7 @@ fl_status fl_network_get_state(fl_network *network, void *state, fl_error *error
     if (network->settings.moments)
         memcpy(state, &network->steps, sizeof network->steps);
     for (int i = 0; i < network->settings.moments; i++) {
-        char *values = (char *)state + moment_offset(network, i);
+        char *values = (char *)state + fl_network_moment_offset(network, i);
         FL_TRY(network->backend->read(network->engine, FL_FIRST_MOMENT + i, values, error));
     }
     return FL_OK;
@@ -237,6 +238,13 @@ fl_status fl_network_evaluate(fl_network *network, const fl_batch *batch, fl_err
     return classify(network, &(fl_batch_pass){.purpose = FL_TO_EVALUATE, .batch = batch}, error);
 }
 
+fl_update fl_network_next_update(fl_network *network, double learning_rate) {
+    const fl_update update =
+        fl_optimizer_step(&network->optimizer, network->rule, learning_rate, ++network->steps);
+    fl_course_add(&network->course, &update);
+    return update;
+}
+
 fl_status fl_network_train(fl_network *network, const fl_batch *batch, double learning_rate,
                            fl_error *error) {
     const fl_backend *backend = network->backend;
@@ -256,12 +264,12 @@ fl_status fl_network_train(fl_network *network, const fl_batch *batch, double le
     }
     FL_TRY(network->planner ? run_stages(network, &pass, error)
                             : backend->forward(network->engine, &pass, error));
-    const fl_update update =
-        fl_optimizer_step(&network->optimizer, network->rule, learning_rate, ++network->steps);
+    const fl_update update = fl_network_next_update(network, learning_rate);
     if (network->settings.fused)
         return backend->backward(network->engine, &update, error);
     FL_TRY(backend->backward(network->engine, NULL, error));
-    FL_TRY(backend->clip(network->engine, network->optimizer.clip, error));
+    if (network->optimizer.clip > 0)
+        FL_TRY(backend->clip(network->engine, network->optimizer.clip, error));
     return backend->update(network->engine, &update, error);
 }
 

@@ -9,6 +9,14 @@
 
 #include <stdbool.h>
 
+/* After any clipping, a parameter's gradient gains pull * (w - anchor) + offset; see nn/transform.h. An item
+ * table feels the pull only in the rows that a step uses, but with offsets all its rows take every step. */
+typedef struct {
+    double pull;
+    bool offsets;
+    const bool *exempt; /* for each tensor of the layout, or NULL for none. Read only by fl_network_new */
+} fl_transform_settings;
+
 /* The update rules are those of torch.optim, except that the rows of an item table that a step does not use
  * keep their weights and moments. */
 typedef struct {
@@ -24,6 +32,7 @@ typedef struct {
     double rho;         /* adadelta, rmsprop (torch's alpha): how much of a running mean of squares is kept */
     double clip_value;  /* the largest size of each value of the gradient, after `clip`; 0 is no limit */
     double accumulator; /* adagrad: what its sums of squares start from */
+    fl_transform_settings transform;
 } fl_optimizer_settings;
 
 typedef struct {
@@ -80,8 +89,8 @@ fl_status fl_network_set_weights(fl_network *network, const float *weights, fl_e
 fl_status fl_network_get_weights(fl_network *network, float *weights, fl_error *error);
 
 /* The optimiser's state as bytes that any device can read back. Setting NULL starts it afresh. After its
- * weights, this state, its seed and its frequencies are set, nothing that a network did before affects its
- * results. */
+ * weights, this state, its seed, its frequencies and its transform are set, nothing that a network did before
+ * affects its results. */
 size_t fl_network_state_size(const fl_network *network);
 fl_status fl_network_set_state(fl_network *network, const void *state, fl_error *error);
 fl_status fl_network_get_state(fl_network *network, void *state, fl_error *error);

@@ -10,9 +10,10 @@ struct fl_network {
     const fl_backend *backend;
     fl_engine *engine;
     fl_engine_settings settings;
-    fl_optimizer_settings optimizer; /* without its name and multipliers, which were only borrowed */
+    fl_optimizer_settings optimizer; /* without its pointers, which were only borrowed */
     fl_rule rule;
     uint64_t steps;
+    fl_course course; /* since the state was set */
     fl_random random;
     int64_t max_samples;
     fl_extent *extents;    /* by node */
@@ -27,6 +28,14 @@ struct fl_network {
 /* As fl_network_new, with the choice of how it trains. */
 fl_status fl_network_make(const fl_graph *graph, const fl_network_settings *settings, bool clips_examples,
                           fl_network **network, fl_error *error);
+
+/* The state is the count of steps, then each moment in the graph's layout. Without moments it is empty. */
+static inline size_t fl_network_moment_offset(const fl_network *network, int moment) {
+    return sizeof network->steps + (size_t)moment * (size_t)network->graph->layout.size * sizeof(float);
+}
+
+/* Counts a step, and gives its constants. */
+fl_update fl_network_next_update(fl_network *network, double learning_rate);
 
 /* Checks the pass's batch, and packs it if it holds sessions. */
 fl_status fl_network_admit(fl_network *network, fl_batch_pass *pass, fl_error *error);

@@ -19,6 +19,7 @@ fl_status fl_optimizer_check(const fl_optimizer_settings *settings, size_t tenso
     FL_TRY(check_range("weight_decay", settings->weight_decay, INFINITY, error));
     FL_TRY(check_range("clip", settings->clip, INFINITY, error));
     FL_TRY(check_range("clip_value", settings->clip_value, INFINITY, error));
+    FL_TRY(check_range("pull", settings->transform.pull, INFINITY, error));
     if (strcmp(settings->name, "nesterov") == 0) {
         *rule = FL_RULE_NESTEROV;
         return check_range("momentum", settings->momentum, INFINITY, error);
@@ -66,6 +67,7 @@ fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule,
                             uint64_t step) {
     fl_update update = {.rule = rule, .rate = (float)learning_rate};
     update.weight_decay = (float)settings->weight_decay;
+    update.pull = (float)settings->transform.pull;
     update.epsilon = (float)settings->epsilon;
     update.accumulator = (float)settings->accumulator;
     update.limit = (float)fmin(settings->clip_value, FLT_MAX);
@@ -83,4 +85,18 @@ fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule,
         update.correction = (float)(1 / sqrt(1 - pow(settings->beta2, (double)step)));
     }
     return update;
+}
+
+static fl_blend follow(fl_blend momentum, double beta) {
+    return (fl_blend){beta * momentum.of_gradient + 1, beta * momentum.of_momentum};
+}
+
+void fl_course_add(fl_course *course, const fl_update *update) {
+    const fl_rule rule = update->rule;
+    if (rule != FL_RULE_SGD && rule != FL_RULE_MOMENTUM && rule != FL_RULE_NESTEROV)
+        return;
+    course->momentum = follow(course->momentum, update->beta1);
+    const fl_blend step = rule == FL_RULE_NESTEROV ? follow(course->momentum, update->beta1) : course->momentum;
+    course->distance.of_gradient += update->rate * step.of_gradient;
+    course->distance.of_momentum += update->rate * step.of_momentum;
 }

@@ -7,7 +7,8 @@
 enum { FL_MAX_MOMENTS = 2 };
 
 /* The gradient is clipped to within `limit` of zero, which leaves NaN. Then, with the tensor's penalty,
- * g = gradient + (weight_decay + l2) * w + l1 * sign(w). The moments m and v start at zero. */
+ * g = gradient + (weight_decay + l2) * w + l1 * sign(w), and in a tensor that is transformed also
+ * pull * (w - anchor) + offset. The moments m and v start at zero. */
 typedef enum {
     FL_RULE_SGD,             /* w -= rate * g */
     FL_RULE_MOMENTUM,        /* m = beta1 * m + g;  w -= rate * m */
@@ -23,7 +24,7 @@ typedef enum {
 
 typedef struct {
     fl_rule rule;
-    float rate, weight_decay;
+    float rate, weight_decay, pull;
     float beta1, beta2, gain1, gain2, correction, epsilon;
     float accumulator;
     float limit; /* 0 is none */
@@ -39,5 +40,19 @@ int fl_rule_moments(fl_rule rule);
 /* `step` counts from 1. */
 fl_update fl_optimizer_step(const fl_optimizer_settings *settings, fl_rule rule, double learning_rate,
                             uint64_t step);
+
+/* So many times a gradient that never changes, and so many times the momentum from before the first step. */
+typedef struct {
+    double of_gradient, of_momentum;
+} fl_blend;
+
+/* What a run of SGD's steps would make of those two. The other rules are not linear, and go no distance. */
+typedef struct {
+    fl_blend momentum, distance;
+} fl_course;
+
+#define FL_COURSE_START ((fl_course){.momentum.of_momentum = 1})
+
+void fl_course_add(fl_course *course, const fl_update *update);
 
 #endif

@@ -66,7 +66,6 @@ fl_status fl_private_step(fl_network *network, const float *noise, double expect
     FL_TRY(backend->release_sum(network->engine, noise, expected_batch, error));
     if (network->optimizer.clip > 0)
         FL_TRY(backend->clip(network->engine, network->optimizer.clip, error));
-    const fl_update update =
-        fl_optimizer_step(&network->optimizer, network->rule, learning_rate, ++network->steps);
+    const fl_update update = fl_network_next_update(network, learning_rate);
     return backend->update(network->engine, &update, error);
 }

@@ -21,7 +21,7 @@ fl_status fl_private_accumulate(fl_network *network, const fl_batch *batch, doub
 
 /* One optimiser step on (sum + noise) / expected_batch, which clears the sum. `noise` has a value for each of
  * the layout's. Every element of every parameter takes the step, an item table's unused rows too. Weight
- * decay, penalties and the optimiser's own clipping come after the noise. */
+ * decay, penalties, the transform and the optimiser's own clipping come after the noise. */
 fl_status fl_private_step(fl_network *network, const float *noise, double expected_batch,
                           double learning_rate, fl_error *error);
 

@@ -250,8 +250,7 @@ void fl_clipping_release(fl_engine *engine, const float *noise, double divisor) 
         fl_parameter *parameter = &engine->parameters[i];
         if (!parameter->trains)
             continue;
-        for (int32_t row = 0; parameter->sparse && row < parameter->packing.rows; row++)
-            fl_parameter_touch(parameter, row);
+        fl_parameter_touch_all(parameter);
         fl_parameter_write_gradient(parameter, noise);
         for (int64_t at = 0; at < parameter->size; at++)
             parameter->gradient[at] = (parameter->gradient[at] + parameter->sum[at]) * share;

@@ -103,8 +103,11 @@ static void apply(fl_engine *engine, fl_parameter *parameter, const fl_update *u
 }
 
 void fl_gradient_apply(fl_engine *engine, const fl_update *update) {
-    for (size_t i = 0; i < engine->graph->layout.count; i++)
+    for (size_t i = 0; i < engine->graph->layout.count; i++) {
+        if (engine->parameters[i].planes[FL_OFFSETS])
+            fl_parameter_touch_all(&engine->parameters[i]);
         apply(engine, &engine->parameters[i], update);
+    }
 }
 
 void fl_gradient_apply_now(fl_engine *engine, const fl_parameter *parameter, float *gradient) {

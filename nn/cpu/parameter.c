@@ -130,6 +130,11 @@ void fl_parameter_touch(fl_parameter *table, int32_t row) {
     memset(fl_parameter_row_gradient(table, row), 0, fl_float_bytes(table->packing.span));
 }
 
+void fl_parameter_touch_all(fl_parameter *parameter) {
+    for (int32_t row = 0; parameter->sparse && row < parameter->packing.rows; row++)
+        fl_parameter_touch(parameter, row);
+}
+
 void fl_parameter_forget_touches(fl_parameter *parameter) {
     fl_row_set *touched = &parameter->touched;
     while (touched->count > 0)

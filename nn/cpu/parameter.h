@@ -39,7 +39,8 @@ typedef struct {
     fl_packing packing;
     int64_t size;                  /* of each buffer: whole cache lines */
     bool trains;                   /* the engine does, and it is neither frozen nor a statistic */
-    float *planes[FL_PLANE_COUNT]; /* it has moments only if it trains */
+    bool transformed;              /* it trains, and is not exempt from the engine's transform */
+    float *planes[FL_PLANE_COUNT]; /* moments only if it trains, and the last two only if it is transformed */
     float *gradient;               /* see fl_engine_reserve */
     float *sum;                    /* of clipped gradients; see clipping.h */
     bool gradient_begun;           /* one of its users has written it in this backward pass */
@@ -85,6 +86,7 @@ static inline void fl_parameter_prefetch_row(const fl_parameter *table, int64_t 
 
 /* Zeroes the row's gradient if this is its first touch. A step touches rows before it adds to any. */
 void fl_parameter_touch(fl_parameter *table, int32_t row);
+void fl_parameter_touch_all(fl_parameter *parameter); /* does nothing unless it is sparse */
 void fl_parameter_forget_touches(fl_parameter *parameter);
 
 /* The packing that changes nothing. */

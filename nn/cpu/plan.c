@@ -74,8 +74,10 @@ void fl_engine_reserve(fl_engine *engine, fl_parameter *parameter, fl_packing pa
         return;
     parameter->packing = packing;
     parameter->size = fl_packing_size(packing);
-    for (int plane = 0; plane <= (parameter->trains ? engine->settings.moments : 0); plane++)
-        parameter->planes[plane] = fl_memory_floats(&engine->memory, parameter->size);
+    const fl_plane end = parameter->transformed ? FL_PLANE_COUNT : parameter->trains ? FL_ANCHOR : FL_FIRST_MOMENT;
+    for (fl_plane plane = FL_WEIGHTS; plane < end; plane++)
+        if (fl_has_plane(&engine->settings, plane))
+            parameter->planes[plane] = fl_memory_floats(&engine->memory, parameter->size);
     if (keep_gradient ? engine->settings.trains : parameter->trains && !engine->settings.fused)
         parameter->gradient = fl_memory_floats(&engine->memory, parameter->size);
 }
@@ -107,9 +109,11 @@ static void describe_parameters(fl_engine *engine) {
     const fl_penalty *penalties = engine->settings.penalties;
     for (size_t i = 0; i < engine->graph->layout.count; i++) {
         const fl_tensor *tensor = &engine->graph->layout.tensors[i];
+        const bool trains = engine->settings.trains && tensor->kind == FL_TENSOR_PARAMETER;
         engine->parameters[i] = (fl_parameter){
             .tensor = tensor,
-            .trains = engine->settings.trains && tensor->kind == FL_TENSOR_PARAMETER,
+            .trains = trains,
+            .transformed = trains && fl_transforms_tensor(&engine->settings, i),
             .rate_multiplier = multipliers ? (float)multipliers[i] : 1,
             .l1 = penalties ? (float)penalties[i].l1 : 0,
             .l2 = penalties ? (float)penalties[i].l2 : 0,

@@ -30,7 +30,6 @@ static void place_tensors(fl_cuda_planes *planes, const fl_graph *graph, const f
 void fl_cuda_planes_plan(fl_cuda_planes *planes, const fl_graph *graph, const fl_engine_settings *settings,
                          fl_cuda_memory *memory) {
     planes->layout = &graph->layout;
-    planes->moments = settings->moments;
     planes->placements = fl_cuda_memory_host(memory, graph->layout.count, sizeof(fl_placement));
     planes->tables = fl_cuda_memory_host(memory, graph->layout.count, sizeof *planes->tables);
     if (!planes->placements)
@@ -41,8 +40,9 @@ void fl_cuda_planes_plan(fl_cuda_planes *planes, const fl_graph *graph, const fl
     planes->size = fl_cuda_aligned(planes->size);
     fl_cuda_memory_ask(memory, &planes->device_placements, graph->layout.count * sizeof(fl_placement),
                        FL_FOR_EVER);
-    for (int plane = 0; plane <= planes->moments; plane++)
-        fl_cuda_memory_ask(memory, &planes->values[plane], fl_cuda_floats(planes->size), FL_FOR_EVER);
+    for (fl_plane plane = FL_WEIGHTS; plane < FL_PLANE_COUNT; plane++)
+        if (fl_has_plane(settings, plane))
+            fl_cuda_memory_ask(memory, &planes->values[plane], fl_cuda_floats(planes->size), FL_FOR_EVER);
     if (settings->trains)
         fl_cuda_memory_ask(memory, &planes->gradient, fl_cuda_floats(planes->size), FL_FOR_EVER);
 }
@@ -52,8 +52,9 @@ void fl_cuda_planes_start(fl_cuda_planes *planes, fl_cuda_post *post) {
                          planes->layout->count * sizeof(fl_placement));
     fl_cuda_post_deliver(post, (void *)planes->sweep.pieces, planes->pieces,
                          (size_t)planes->sweep.piece_count * sizeof(fl_piece));
-    for (int plane = 0; plane <= planes->moments; plane++)
-        fl_cuda_planes_write(planes, post, plane, NULL);
+    for (fl_plane plane = FL_WEIGHTS; plane < FL_PLANE_COUNT; plane++)
+        if (planes->values[plane])
+            fl_cuda_planes_write(planes, post, plane, NULL);
     if (planes->gradient)
         fl_cuda_zero(post->lane, planes->gradient, fl_cuda_floats(planes->size));
 }

@@ -9,7 +9,8 @@
 #include "nn/cuda/kernels/weights.h"
 #include "nn/cuda/post.h"
 
-/* An item table of which a step uses some rows. Only those have a gradient, and only they are updated. */
+/* An item table of which a step uses some rows. Only those have a gradient, and without offsets only they
+ * are updated. */
 typedef struct {
     size_t tensor;
     int32_t *rows, count; /* those of this step, in the order of their first use */
@@ -20,7 +21,6 @@ typedef struct {
 
 typedef struct {
     const fl_layout *layout;
-    int moments;
     int64_t size;
     /* Zeros follow a vector or an item table, up to a multiple of FL_WIDE values or rows. */
     float *values[FL_PLANE_COUNT], *gradient;

@@ -46,7 +46,7 @@ static fl_piece piece_of(const fl_cuda_planes *planes, const fl_engine_settings 
     const fl_penalty penalty = settings->penalties ? settings->penalties[tensor] : (fl_penalty){0};
     return (fl_piece){planes->placements[tensor].device_offset + first, (int32_t)count,
                       settings->rate_multipliers ? (float)settings->rate_multipliers[tensor] : 1,
-                      (float)penalty.l1, (float)penalty.l2};
+                      (float)penalty.l1, (float)penalty.l2, fl_transforms_tensor(settings, tensor)};
 }
 
 void fl_cuda_updates_plan(fl_cuda_planes *planes, const fl_engine_settings *settings, fl_cuda_memory *memory,
@@ -85,7 +85,15 @@ static fl_row_list stage_rows(const fl_cuda_table *table, fl_cuda_post *post) {
     const fl_cuda_parcel parcel = fl_cuda_post_add(post, (size_t)count * sizeof *table->rows);
     for (int32_t i = 0; i < count; i++)
         ((int32_t *)parcel.host)[i] = i < table->count ? table->rows[i] : -1;
-    return (fl_row_list){parcel.device, table->first_row, count};
+    return (fl_row_list){parcel.device, table->first_row, count, table->count};
+}
+
+/* The rows that the step uses, and then all the others. */
+static fl_row_list stage_all_rows(const fl_cuda_table *table, int32_t count, fl_cuda_post *post) {
+    const fl_cuda_parcel parcel = fl_cuda_post_add(post, (size_t)count * sizeof *table->rows);
+    for (int32_t row = 0, next = table->count; row < count; row++)
+        ((int32_t *)parcel.host)[table->places[row] >= 0 ? table->places[row] : next++] = row;
+    return (fl_row_list){parcel.device, table->first_row, count, table->count};
 }
 
 void fl_cuda_update_stage(fl_cuda_planes *planes, fl_cuda_post *post, const fl_update *update) {
@@ -96,7 +104,12 @@ void fl_cuda_update_stage(fl_cuda_planes *planes, fl_cuda_post *post, const fl_u
     planes->listed_rows = 0;
     for (int i = 0; i < planes->table_count; i++) {
         const fl_cuda_table *table = &planes->tables[i];
-        lists[i] = is_parameter(planes, table->tensor) ? stage_rows(table, post) : (fl_row_list){0};
+        if (!is_parameter(planes, table->tensor))
+            lists[i] = (fl_row_list){0};
+        else if (planes->values[FL_OFFSETS] && table->first_row.transformed)
+            lists[i] = stage_all_rows(table, (int32_t)planes->layout->tensors[table->tensor].shape[0], post);
+        else
+            lists[i] = stage_rows(table, post);
         planes->listed_rows += lists[i].count;
     }
 }
@@ -112,6 +125,8 @@ void fl_cuda_update_run(fl_cuda_planes *planes, fl_cuda_lane *lane, double max_n
     const fl_cuda_update_arguments update = {.update = planes->update,
                                              .gradient = planes->gradient,
                                              .scale = max_norm > 0 ? planes->clip_scale : NULL,
+                                             .anchor = planes->values[FL_ANCHOR],
+                                             .offsets = planes->values[FL_OFFSETS],
                                              .weights = planes->values[FL_WEIGHTS],
                                              .first = planes->values[FL_FIRST_MOMENT],
                                              .second = planes->values[FL_SECOND_MOMENT],

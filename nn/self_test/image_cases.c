@@ -61,6 +61,8 @@ static const fl_test_case cases[] = {
     {"optimizer/clipped", DENSE, MOMENTUM, DECAY, CLIP(0.3), TRAIN(13, 8, 0.1), PRODUCTS},
     {"optimizer/below_clip", DENSE, SGD, CLIP(100), TRAIN(13, 2, 0.1), PRODUCTS},
     {"optimizer/multipliers", DENSE, SGD, DECAY, TRAIN(13, 6, 0.05), .multiplies = true, PRODUCTS},
+    {"optimizer/pulled", DENSE, SGD, PULL, TRAIN(13, 8, 0.05), PRODUCTS},
+    {"optimizer/offset", DENSE, MOMENTUM, DECAY, CLIP(0.3), OFFSETS, TRAIN(13, 8, 0.05), .multiplies = true, PRODUCTS},
     {"optimizer/adam_multipliers", DENSE, ADAM, CLIP(0.3), TRAIN(13, 6, 0.02), .multiplies = true, PRODUCTS},
 
     {"steps/equal", SMALL_CNN, ADAM, TRAIN(6, 24, 0.002), KINKED},
@@ -68,6 +70,7 @@ static const fl_test_case cases[] = {
     {"steps/many_sizes", DENSE, SGD, TRAIN(60, 150, 0.01), .varies = true, PRODUCTS},
     {"steps/large_batch", SMALL_CNN, SGD, TRAIN(131, 2, 0.05), KINKED},
     {"steps/restarted", SMALL_CNN, ADAM, TRAIN(6, 12, 0.002), .restarts = true, KINKED},
+    {"steps/transformed", SMALL_CNN, MOMENTUM, PULL, OFFSETS, TRAIN(6, 12, 0.002), .restarts = true, KINKED},
     {"steps/migrated", SMALL_CNN, ADAM, TRAIN(6, 9, 0.002), .migrates = true, KINKED},
     {"steps/resident", SMALL_CNN, SGD, TRAIN(6, 24, 0.01), .resident = true, .varies = true, KINKED},
     {"steps/none", NORMED({BATCH_NORM}, {RELU}, {DROPOUT(0.5)}, {GROUP_NORM(3)}, {POOL(2, 2, 0)}), .batch = 5, CONVOLVED},

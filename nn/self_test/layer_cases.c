@@ -83,6 +83,7 @@ static const fl_test_case cases[] = {
 
     {"table/floats", TABLE(13, 0), LAYERS({LINEAR(9)}, {LINEAR(3)}), SGD, TRAIN(13, 2, 0.1), PRODUCTS},
     {"table/ids", TABLE(0, 5), LAYERS({EMBEDDING(3)}, {LINEAR(3)}), MOMENTUM, DECAY, TRAIN(13, 4, 0.1), .unknowns = true, PRODUCTS},
+    {"table/offset", TABLE(0, 5), LAYERS({EMBEDDING(3)}, {EMBEDDING(8)}, {EMBEDDING(4)}, {CONCAT(CHANNELS), FROM(1, 2, 3)}, {LINEAR(3)}), MOMENTUM, DECAY, OFFSETS, TRAIN(13, 8, 0.1), .unknowns = true, PRODUCTS},
     {"table/three_embeddings", TABLE(0, 7), LAYERS({EMBEDDING(8), .layer.weight.penalty.l2 = 0.1}, {EMBEDDING(3), FROZEN}, {EMBEDDING(1)}, {EMBEDDING(5)}, {CONCAT(CHANNELS), FROM(1, 2, 3, 4)}, {LINEAR(3)}), ADAM, CLIP(0.3), TRAIN(41, 5, 0.02), .unknowns = true, PRODUCTS},
     {"table/wide_and_deep", TABLE(13, 5), LAYERS({EMBEDDING(17)}, {CONCAT(CHANNELS), FROM(FL_FROM_THE_INPUT, 1)}, {LINEAR(9), UNBIASED}, {BATCH_NORM}, {LINEAR(1)}, {EMBEDDING(1)}, {REDUCE(SUM, 1)}, {KIND(ADD), FROM(5, 7)}), LOSS(SIGMOID_CROSS_ENTROPY), ADAGRAD, CLIP(0.3), TRAIN(13, 4, 0.02), .varies = true, CONVOLVED},
 

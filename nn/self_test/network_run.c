@@ -1,6 +1,7 @@
 /* A case's run on images, sessions or a table. Its steps follow each other with no wait between them, and
  * each batch overwrites the one before, as in training. */
 #include "nn/self_test/subject.h"
+#include "nn/transform.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -89,6 +90,20 @@ static fl_status keep_shards(run *self, const fl_device *device, fl_error *error
     return FL_OK;
 }
 
+static fl_status draw_transform(run *self, fl_network *network, uint64_t draw, fl_error *error) {
+    const fl_transform_settings *transform = &self->test->optimizer.transform;
+    const int64_t size = self->subject->graph->layout.size;
+    fl_random random = fl_random_stream(self->subject->seed, "transform", 0, draw);
+    if (transform->pull > 0) {
+        fl_draw_values(&random, self->weights, size, 0.1);
+        FL_TRY(fl_transform_set_anchor(network, self->weights, error));
+    }
+    if (!transform->offsets)
+        return FL_OK;
+    fl_draw_values(&random, self->weights, size, 0.02);
+    return fl_transform_set_offsets(network, self->weights, error);
+}
+
 static fl_status open_network(run *self, const fl_venue *venue, fl_network **network, fl_error *error) {
     const fl_test_case *test = self->test;
     const fl_network_settings settings = {.device = venue->device.name,
@@ -102,6 +117,7 @@ static fl_status open_network(run *self, const fl_venue *venue, fl_network **net
     FL_TRY(fl_network_new(self->subject->graph, &settings, network, error));
     fl_network_seed(*network, fl_random_stream(self->subject->seed, "network", 0, 0));
     FL_TRY(fl_network_set_frequencies(*network, self->frequencies, error));
+    FL_TRY(draw_transform(self, *network, 0, error));
     return fl_network_set_weights(*network, self->subject->weights, error);
 }
 
@@ -174,6 +190,7 @@ static fl_status train(run *self, fl_error *error) {
         if (test->restarts && step == test->steps / 2) {
             FL_TRY(fl_network_set_weights(self->current, self->subject->weights, error));
             FL_TRY(fl_network_set_state(self->current, NULL, error));
+            FL_TRY(draw_transform(self, self->current, 1, error));
         }
         if (test->migrates && step > 0 && step % (test->steps / 3) == 0)
             FL_TRY(migrate(self, self->current == self->home ? self->away : self->home, error));

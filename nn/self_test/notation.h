@@ -33,6 +33,8 @@
 #define ADAM .optimizer.name = "adam", .optimizer.beta1 = 0.8, .optimizer.beta2 = 0.95, .optimizer.epsilon = 1e-2
 #define DECAY .optimizer.weight_decay = 0.05
 #define CLIP(norm) .optimizer.clip = (norm)
+#define PULL .optimizer.transform.pull = 0.3
+#define OFFSETS .optimizer.transform.offsets = true
 
 #define TRAIN(size, count, first_rate) .batch = (size), .steps = (count), .rate = (first_rate)
 

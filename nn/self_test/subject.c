@@ -89,12 +89,14 @@ fl_status fl_subject_draw(fl_subject *subject, const fl_test_case *test, uint64_
     const fl_layout *layout = &graph->layout;
     subject->weights = calloc((size_t)layout->size, sizeof *subject->weights);
     subject->multipliers = calloc(layout->count, sizeof *subject->multipliers);
-    if (!subject->weights || !subject->multipliers)
+    subject->optimizer.transform.exempt = subject->exempt = calloc(layout->count, sizeof *subject->exempt);
+    if (!subject->weights || !subject->multipliers || !subject->exempt)
         return FL_NO_MEMORY(error);
     fl_random random = fl_random_stream(seed, "weights", 0, 0);
     for (size_t i = 0; i < layout->count; i++) {
         static const double multipliers[] = {0.5, 2, 1.25, 0};
         subject->multipliers[i] = multipliers[i % FL_COUNT(multipliers)];
+        subject->exempt[i] = i % 3 == 1;
         if (!test->ties || i < fl_graph_output(graph)->first_tensor)
             draw_tensor(&layout->tensors[i], &random, subject->weights + layout->tensors[i].offset);
     }
@@ -109,6 +111,7 @@ void fl_subject_free(fl_subject *subject) {
     fl_graph_free(subject->graph);
     free(subject->weights);
     free(subject->multipliers);
+    free(subject->exempt);
 }
 
 int64_t fl_step_size(const fl_test_case *test, int step, int64_t most) {

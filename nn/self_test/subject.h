@@ -11,6 +11,7 @@ typedef struct {
     fl_graph *graph;
     float *weights;
     double *multipliers; /* by tensor */
+    bool *exempt;        /* likewise, from the transform */
     fl_optimizer_settings optimizer;
     bool has_kinks; /* a ReLU, a pool or a rank, whose result may jump with the rounding of its input */
 } fl_subject;

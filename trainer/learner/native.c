@@ -10,6 +10,7 @@
 #include "trainer/learner/feeder.h"
 #include "trainer/learner/private_steps.h"
 #include "trainer/learner/rates.h"
+#include "trainer/learner/strategies/strategy.h"
 #include "trainer/learner/table_scores.h"
 
 #include <stdlib.h>
@@ -37,6 +38,9 @@ typedef struct {
     fl_graph *graph;
     fl_data_shape shape;
     double *rate_multipliers;
+    const fl_local_strategy *strategy; /* or NULL */
+    bool *exempt;                      /* from it, by tensor */
+    size_t optimizer_size;             /* of a turn's state, whose rest is the strategy's memory */
     fl_moments *moments;
     fl_shards *shards;
     fl_devices *devices;
@@ -122,6 +126,24 @@ static fl_status report_totals(const native *self, const fl_turn *turn, bool tra
     return FL_OK;
 }
 
+/* Sets the network's weights and state, and lets the strategy begin. */
+static fl_status begin_turn(const native *self, const engine *worker, const fl_turn *turn,
+                            fl_local_turn *local, fl_error *error) {
+    const size_t memory_size = self->learner.state_size - self->optimizer_size;
+    *local = (fl_local_turn){
+        .turn = turn,
+        .network = worker->network,
+        .start = fl_turn_unpack(turn, worker->whole),
+        .room = worker->whole,
+        .optimizer_state = turn->has_state && self->optimizer_size > 0 ? turn->state : NULL,
+        .memory = memory_size > 0 ? (float *)turn->state + self->optimizer_size / sizeof(float) : NULL};
+    if (local->memory && !turn->has_state)
+        memset(local->memory, 0, memory_size);
+    FL_TRY(fl_network_set_weights(worker->network, local->start, error));
+    FL_TRY(fl_network_set_state(worker->network, local->optimizer_state, error));
+    return self->strategy ? self->strategy->begin(local, error) : FL_OK;
+}
+
 static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error) {
     const native *self = (native *)learner;
     if (!trains(self->recipe)) {
@@ -129,8 +151,8 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
         return FL_OK;
     }
     const engine *worker = &self->engines[turn->worker];
-    FL_TRY(fl_network_set_weights(worker->network, fl_turn_unpack(turn, worker->whole), error));
-    FL_TRY(fl_network_set_state(worker->network, turn->has_state ? turn->state : NULL, error));
+    fl_local_turn local;
+    FL_TRY(begin_turn(self, worker, turn, &local, error));
     FL_TRY(seed_turn(self, worker, turn, error));
     if (self->shape.table)
         fl_batcher_set_scales(worker->batcher, turn->scales);
@@ -138,7 +160,9 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
     float *trained = worker->whole ? worker->whole : turn->delta;
     FL_TRY(fl_network_get_weights(worker->network, trained, error));
     fl_turn_pack(turn, trained);
-    if (turn->state)
+    if (self->strategy && self->strategy->finish)
+        self->strategy->finish(&local);
+    if (self->optimizer_size > 0)
         FL_TRY(fl_network_get_state(worker->network, turn->state, error));
     return report_totals(self, turn, true, error);
 }
@@ -200,6 +224,21 @@ static fl_status make_private_steps(const native *self, engine *worker, const fl
     return fl_private_steps_new(&settings, &worker->private_steps, error);
 }
 
+/* Private tensors are no part of the global model, so no strategy steers them. */
+static fl_status choose_strategy(native *self, const fl_layout *layout, fl_transform_settings *transform,
+                                 fl_error *error) {
+    self->strategy = trains(self->recipe) ? fl_local_strategy_find(&self->recipe->strategy) : NULL;
+    if (!self->strategy)
+        return FL_OK;
+    transform->exempt = self->exempt = calloc(layout->count, sizeof *self->exempt);
+    if (!self->exempt)
+        return FL_NO_MEMORY(error);
+    for (size_t i = 0; i < layout->count; i++)
+        self->exempt[i] = layout->tensors[i].kind != FL_TENSOR_PARAMETER;
+    self->strategy->choose_transform(&self->recipe->strategy, transform);
+    return FL_OK;
+}
+
 static fl_status make_engines(native *self, const fl_native_settings *settings, fl_error *error) {
     const fl_recipe *recipe = self->recipe;
     size_t largest = fl_shards_largest(self->shards);
@@ -217,6 +256,7 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
                                        .rho = recipe->local.rho,
                                        .accumulator = recipe->local.accumulator,
                                        .rate_multipliers = self->rate_multipliers};
+    FL_TRY(choose_strategy(self, &settings->job->layout, &optimizer.transform, error));
     fl_network_settings network = {
         .threads = settings->threads > 0 ? settings->threads : (int)recipe->local.threads,
         .max_batch = FL_MAX(FL_MIN(recipe->local.batch_size, (int64_t)largest), test_batch),
@@ -241,7 +281,10 @@ static fl_status make_engines(native *self, const fl_native_settings *settings, 
         FL_TRY(fl_devices_keep_shards(self->devices, i, self->shards, self->engines[i].batcher, error));
     self->learner.device = fl_devices_describe(self->devices, fl_network_device(self->engines[0].network));
     if (recipe->local.keep_optimizer && trains(recipe))
-        self->learner.state_size = fl_network_state_size(self->engines[0].network);
+        self->optimizer_size = fl_network_state_size(self->engines[0].network);
+    self->learner.state_size = self->optimizer_size;
+    if (self->strategy && self->strategy->remembers)
+        self->learner.state_size += (size_t)settings->job->parts.controls * sizeof(float);
     return FL_OK;
 }
 
@@ -336,6 +379,7 @@ void fl_native_learner_free(fl_learner *learner) {
     fl_graph_free(self->graph);
     fl_data_shape_free(&self->shape);
     free(self->rate_multipliers);
+    free(self->exempt);
     free(self->moments);
     free(self);
 }

@@ -75,6 +75,10 @@ static void update_weights(const fl_update *update, fl_parameter *parameter, int
             slope = copysignf(update->limit, slope);
         slope += fl_parameter_decay(parameter, update) * weights[i];
         slope += parameter->l1 * (float)((weights[i] > 0) - (weights[i] < 0));
+        if (parameter->planes[FL_ANCHOR])
+            slope += update->pull * (weights[i] - parameter->planes[FL_ANCHOR][i]);
+        if (parameter->planes[FL_OFFSETS])
+            slope += parameter->planes[FL_OFFSETS][i];
         weights[i] -= fl_parameter_rate(parameter, update) * find_step(update, parameter, i, slope);
     }
 }

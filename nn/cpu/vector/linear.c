@@ -93,7 +93,7 @@ static void forward(fl_operation *operation) {
 static bool updates_in_place(const fl_operation *operation) {
     const fl_update *update = operation->engine->fused_update;
     return update && update->rule == FL_RULE_SGD && fl_parameter_decay(operation->weight, update) == 0 &&
-           operation->weight->l1 == 0 && update->limit == 0;
+           operation->weight->l1 == 0 && update->limit == 0 && !operation->weight->transformed;
 }
 
 /* Takes the gradient back through the ReLU, sums the bias's, and lists the rows that have any from the

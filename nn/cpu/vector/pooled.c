@@ -77,6 +77,8 @@ static void reserve_scratch(const fl_operation *operation, fl_pooled_scratch *sc
 static fl_pooled measure(const fl_operation *operation) {
     const fl_shape input = operation->input->shape, output = operation->output->shape;
     const fl_window window = operation->nodes->layer.window;
+    const bool winograd = window.kernel == FL_WINOGRAD_KERNEL && input.channels >= MIN_WINOGRAD_CHANNELS;
+    const bool narrow = !winograd && output.channels <= FL_LANES;
     return (fl_pooled){
         .kernel = window.kernel,
         .padding = window.padding,
@@ -85,10 +87,10 @@ static fl_pooled measure(const fl_operation *operation) {
         .channels = input.channels,
         .channel_stride = fl_round_up(input.channels, FL_LANES),
         .filters = output.channels,
-        .filter_stride = fl_round_up(output.channels, FL_FILTER_GROUP),
+        .filter_stride = narrow ? FL_LANES : fl_round_up(output.channels, FL_FILTER_GROUP),
         .windows = output.height * output.width,
         .relu = operation->node_count == 3,
-        .winograd = window.kernel == FL_WINOGRAD_KERNEL && input.channels >= MIN_WINOGRAD_CHANNELS,
+        .winograd = winograd,
         .lookup = !operation->input->needs_gradient && input.channels <= MAX_LOOKUP_CHANNELS,
     };
 }

@@ -21,18 +21,18 @@ static void make_quads(const fl_pooled *self, const fl_pooled_scratch *scratch) 
 
 /* Adds to `count` taps of one kernel row, from column `first` of its span on. */
 FL_INLINE void add_tile(const fl_pooled *self, const fl_pooled_scratch *scratch, const int32_t *winners,
-                        int64_t filter, int64_t y, int64_t first, const int count) {
+                        int64_t filter, int64_t y, int64_t first, const int vectors, const int count) {
     const fl_quad *origin = scratch->quads + y * self->width * self->channels + first;
     float *total =
         scratch->tap_gradient + (y * self->kernel * self->channels + first) * self->filter_stride + filter;
     fl_vector sums[TILE_TAPS][TILE_VECTORS];
     FL_UNROLL
-    for (int i = 0; i < count * TILE_VECTORS; i++)
-        sums[i / TILE_VECTORS][i % TILE_VECTORS] = fl_splat(0);
+    for (int i = 0; i < count * vectors; i++)
+        sums[i / vectors][i % vectors] = fl_splat(0);
     for (int64_t window = 0; window < self->windows; window++) {
         const fl_quad *quads = origin + self->corners[window] * self->channels;
         FL_UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++) {
+        for (int v = 0; v < vectors; v++) {
             const int64_t at = window * self->filter_stride + filter + v * FL_LANES;
             const fl_integers winner = *(const fl_integers *)(winners + at);
             const fl_vector gradient = fl_load(scratch->pooled + at);
@@ -44,7 +44,7 @@ FL_INLINE void add_tile(const fl_pooled *self, const fl_pooled_scratch *scratch,
     FL_UNROLL
     for (int t = 0; t < count; t++) {
         FL_UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++) {
+        for (int v = 0; v < vectors; v++) {
             float *to = total + t * self->filter_stride + v * FL_LANES;
             fl_store(to, fl_load(to) + sums[t][v]);
         }
@@ -59,7 +59,10 @@ void fl_add_gradient_by_lookup(const fl_pooled *self, const fl_pooled_scratch *s
         for (int64_t y = 0; y < self->kernel; y++) {
             for (int64_t first = 0, count; first < used; first += count) {
                 count = fl_even_piece(used - first, TILE_TAPS);
-                FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y, first);
+                if (self->filter_stride == FL_LANES)
+                    FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y, first, 1);
+                else
+                    FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y, first, TILE_VECTORS);
             }
         }
     }

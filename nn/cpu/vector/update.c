@@ -53,6 +53,7 @@ FL_INLINE void update_by_rule(const fl_update update, fl_parameter *parameter, i
     const fl_vector descent = fl_splat(-fl_parameter_rate(parameter, &update));
     const fl_vector decay = fl_splat(fl_parameter_decay(parameter, &update));
     const float l1 = parameter->l1;
+    const float *anchor = parameter->planes[FL_ANCHOR], *offsets = parameter->planes[FL_OFFSETS];
     for (int64_t i = offset; i < offset + count; i += FL_LANES, gradient += FL_LANES) {
         const fl_vector weight = fl_load(weights + i);
         fl_vector slope = fl_load(gradient) * scale;
@@ -61,6 +62,10 @@ FL_INLINE void update_by_rule(const fl_update update, fl_parameter *parameter, i
         slope = fl_fma(decay, weight, slope);
         if (l1 > 0)
             slope += fl_gate(weight, fl_splat(l1)) - fl_gate(-weight, fl_splat(l1));
+        if (anchor)
+            slope = fl_fma(fl_splat(update.pull), weight - fl_load(anchor + i), slope);
+        if (offsets)
+            slope += fl_load(offsets + i);
         const fl_vector step = find_step(&update, (fl_rule)(rule_number - 1), first, second, i, slope);
         fl_store(weights + i, fl_fma(descent, step, weight));
     }

@@ -35,10 +35,11 @@ FL_KERNEL(fl_cuda_arrange, first) {
 typedef struct {
     fl_piece piece;
     int rank, threads;
+    bool unused; /* its gradient is zero */
 } sweep_share;
 
 FL_DEVICE sweep_share share_of_sweep(const fl_sweep *sweep, fl_block block, int thread) {
-    sweep_share share = {{0, 0, 0, 0, 0}, thread, FL_THREADS};
+    sweep_share share = {{0, 0, 0, 0, 0, false}, thread, FL_THREADS, false};
     if (block.index < sweep->piece_count) {
         share.piece = sweep->pieces[block.index];
         return share;
@@ -53,6 +54,7 @@ FL_DEVICE sweep_share share_of_sweep(const fl_sweep *sweep, fl_block block, int 
         if (list->rows[row] >= 0) {
             share.piece = list->first_row;
             share.piece.offset += (int64_t)list->rows[row] * share.piece.count;
+            share.unused = row >= list->used;
         }
         break;
     }
@@ -64,7 +66,7 @@ FL_KERNEL(fl_cuda_sum_squares, sweep.piece_count) {
     FL_EACH_THREAD(t) {
         const sweep_share share = share_of_sweep(&a->sweep, block, t);
         double sum = 0;
-        for (int i = share.rank; i < share.piece.count; i += share.threads) {
+        for (int i = share.rank; !share.unused && i < share.piece.count; i += share.threads) {
             const double value = a->gradient[share.piece.offset + i];
             sum += value * value;
         }
@@ -142,14 +144,20 @@ FL_DEVICE float regularise(const fl_update *update, fl_piece piece, float gradie
 FL_DEVICE void update_share(const fl_cuda_update_arguments *a, sweep_share share, int width) {
     const fl_update update = *a->update;
     const float rate = update.rate * share.piece.multiplier, scale = a->scale ? *a->scale : 1;
+    const float *gradients = share.unused ? NULL : a->gradient;
+    const float *anchors = share.piece.transformed ? a->anchor : NULL;
+    const float *offsets = share.piece.transformed ? a->offsets : NULL;
     for (int i = share.rank * width; i < share.piece.count; i += share.threads * width) {
         const int64_t at = share.piece.offset + i;
-        const fl_pack gradient = fl_load(a->gradient + at, width);
+        const fl_pack gradient = fl_load_or(gradients, at, 0, width);
+        const fl_pack anchor = fl_load_or(anchors, at, 0, width), offset = fl_load_or(offsets, at, 0, width);
         fl_pack weights = fl_load(a->weights + at, width);
         fl_pack first = fl_load_or(a->first, at, 0, width), second = fl_load_or(a->second, at, 0, width);
         FL_EACH_OF_PACK(k) {
-            const float decayed = regularise(&update, share.piece, gradient.at[k] * scale, weights.at[k]);
-            weights.at[k] -= rate * follow_rule(&update, decayed, &first.at[k], &second.at[k]);
+            float slope = regularise(&update, share.piece, gradient.at[k] * scale, weights.at[k]);
+            if (share.piece.transformed)
+                slope += update.pull * (weights.at[k] - anchor.at[k]) + offset.at[k];
+            weights.at[k] -= rate * follow_rule(&update, slope, &first.at[k], &second.at[k]);
         }
         fl_store(a->weights + at, weights, width);
         if (a->first)

@@ -29,13 +29,15 @@ typedef struct {
     int32_t count;
     float multiplier; /* of the learning rate */
     float l1, l2;     /* as in fl_penalty */
+    bool transformed; /* by whichever of the anchor and the offsets there are */
 } fl_piece;
 
-/* The rows of a table that a step uses. A negative one is none. */
+/* The rows of a table that a step updates. A negative one is none. Those after the first `used` have a
+ * gradient of zero, whatever is stored. */
 typedef struct {
     const int32_t *rows;
     fl_piece first_row;
-    int32_t count;
+    int32_t count, used;
 } fl_row_list;
 
 /* The values that have a gradient: pieces of dense tensors, a block for each, and then the listed rows of
@@ -65,6 +67,7 @@ FL_DECLARE_KERNEL(fl_cuda_find_clip);
 typedef struct {
     const fl_update *update;
     const float *gradient, *scale; /* the scale may be NULL */
+    const float *anchor, *offsets; /* so may these */
     float *weights, *first, *second;
     fl_sweep sweep;
 } fl_cuda_update_arguments;
