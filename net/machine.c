@@ -118,14 +118,16 @@ static void act(fl_machine *machine, fl_action action, bool complete) {
 
 void fl_send_frame(fl_machine *machine, fl_peer to, Fl__Message *message, fl_bytes *frame, size_t offset,
                    size_t size) {
+    if (message->body_case < FL__MESSAGE__BODY_PULL) { /* a chunk needs neither, and so keeps one size */
+        message->incarnation = machine->incarnation;
+        message->sequence = ++machine->sequence;
+    }
     fl_packet packet = {fl_wire_encode(message, machine->job), fl_bytes_retain(frame), offset, size};
     machine->usage.bytes_sent += packet.header ? packet.header->size + size : 0;
     act(machine, (fl_action){.type = FL_ACTION_SEND, .peer = to, .packet = packet}, packet.header != NULL);
 }
 
 void fl_send(fl_machine *machine, fl_peer to, Fl__Message *message) {
-    message->incarnation = machine->incarnation;
-    message->sequence = ++machine->sequence;
     fl_send_frame(machine, to, message, NULL, 0, 0);
 }
 

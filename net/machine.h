@@ -113,8 +113,7 @@ void fl_machine_free(fl_machine *machine);
 void fl_machine_init(fl_machine *machine, fl_peer self, const uint8_t *job, uint64_t incarnation,
                      void (*on_event)(fl_machine *, const fl_event *), void (*destroy)(fl_machine *));
 
-/* If one of these runs out of memory, it ends the machine. fl_send stamps the message with the incarnation
- * and the sequence, and fl_send_frame, which is for chunks, does not. */
+/* If one of these runs out of memory, it ends the machine. */
 void fl_send(fl_machine *machine, fl_peer to, Fl__Message *message);
 void fl_send_frame(fl_machine *machine, fl_peer to, Fl__Message *message, fl_bytes *frame, size_t offset,
                    size_t size);

@@ -63,6 +63,7 @@ bool fl_meter_ask(fl_meter *meter, uint64_t number) {
 }
 
 void fl_meter_fill_report(fl_meter *meter, Fl__ServerReport *report) {
+    report->keeps_meter = true;
     if (meter->asked == 0)
         return;
     report->statement = meter->asked;

@@ -1,6 +1,7 @@
 #include "net/wire.h"
 
 #include "base/text.h"
+#include "net/meter.h"
 
 #include <stdlib.h>
 
@@ -89,7 +90,8 @@ static bool check_server_report(Fl__ServerReport *report) {
         if ((unsigned)report->credits[i]->stage > FL__STAGE__STAGE_UNFIT)
             return false;
     }
-    return report->n_credits <= FL_MAX_CREDITS && report->port <= UINT16_MAX && report->n_traffic % 3 == 0;
+    return report->n_credits <= FL_MAX_CREDITS && report->port <= UINT16_MAX &&
+           report->n_traffic % FL_ENTRY_WORDS == 0;
 }
 
 static bool check(Fl__Message *message) {

@@ -34,6 +34,7 @@ static void open_credit(fl_server *server, fl_server_credit *credit, const Fl__C
 }
 
 void fl_server_update_credits(fl_server *server, const Fl__ServerOrder *order) {
+    server->changed |= fl_meter_ask(&server->machine.meter, order->statement);
     const Fl__Credit *granted[FL_MAX_CREDITS] = {0};
     for (size_t i = 0; i < order->n_credits; i++)
         granted[order->credits[i]->id % FL_MAX_CREDITS] = order->credits[i];
