@@ -6,6 +6,7 @@ flurry_library(fl_scheduler_machine
           census.c journal_scales.c view.c waiting.c
           best_file.c krum.c standing.c stopping.c
           masking.c seal.c unmasking.c
+          paces/balance.c paces/fedbuff.c paces/over_selection.c paces/pace.c
   USES fl_job fl_privacy fl_protocol fl_scoring PkgConfig::SQLITE)
 add_subdirectory(watch)
 flurry_program(fl_scheduler SOURCES main.c USES fl_watch)

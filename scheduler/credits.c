@@ -21,14 +21,31 @@ void fl_credit_release(fl_scheduler *scheduler, fl_credit *credit) {
     scheduler->servers_stale = true;
 }
 
+/* Carried uploads keep their credits until the next round opens, so they must not keep it from opening. */
+static bool only_carried_hold_credits(const fl_scheduler *scheduler) {
+    for (const fl_credit *credit = scheduler->credits; credit < scheduler->credits + FL_MAX_CREDITS; credit++)
+        if (credit->id != 0 &&
+            !(credit->upload && credit->seat && fl_seat_is_carried(scheduler, credit->seat)))
+            return false;
+    return true;
+}
+
 static bool has_room(const fl_scheduler *scheduler, bool upload) {
     const fl_virtual_trainers *simulated = scheduler->settings.virtual_trainers;
     if (simulated && !upload &&
         fl_seats_open(scheduler) - scheduler->seats_in[FL_WANTS_DOWNLOAD] >= simulated->at_once)
         return false;
     size_t budget = (size_t)scheduler->recipe->federation.transfer_memory << 20;
-    return scheduler->credit_count == 0 || (scheduler->credit_count < FL_MAX_CREDITS &&
-                                            scheduler->credit_bytes + cost(scheduler, upload) <= budget);
+    size_t places = FL_MAX_CREDITS - (upload ? 1 : 0);
+    return scheduler->credit_count < places && (scheduler->credit_bytes + cost(scheduler, upload) <= budget ||
+                                                only_carried_hold_credits(scheduler));
+}
+
+/* Only a round with room takes an upload, and no download starts when the model is about to change. */
+static bool is_welcome(const fl_scheduler *scheduler, bool upload) {
+    if (scheduler->phase == FL_TRAINING)
+        return !fl_round_is_full(scheduler);
+    return !upload && scheduler->phase != FL_APPLYING;
 }
 
 static void grant(fl_scheduler *scheduler, fl_seat *seat, bool upload) {
@@ -44,6 +61,8 @@ static void grant(fl_scheduler *scheduler, fl_seat *seat, bool upload) {
     scheduler->credit_count++;
     scheduler->credit_bytes += cost(scheduler, upload);
     scheduler->servers_stale = true;
+    if (!upload)
+        seat->model_round = scheduler->model_round;
     fl_seat_move(scheduler, seat, upload ? FL_UPLOADING : FL_DOWNLOADING);
 }
 
@@ -60,8 +79,10 @@ void fl_credits_grant(fl_scheduler *scheduler) {
         return;
     for (fl_seat_state state = FL_WANTS_DOWNLOAD; state <= FL_WANTS_UPLOAD; state++) {
         fl_seat_queue *queue = &scheduler->queues[state];
+        if (!is_welcome(scheduler, state == FL_WANTS_UPLOAD))
+            continue;
         while (queue->count > 0 && has_room(scheduler, state == FL_WANTS_UPLOAD)) {
-            fl_seat *seat = &scheduler->seats[queue->seats[queue->first]];
+            fl_seat *seat = fl_seat_of(scheduler, &scheduler->members[queue->trainers[queue->first]]);
             queue->first = (queue->first + 1) % scheduler->seat_capacity;
             queue->count--;
             seat->queued[state] = false;
@@ -111,7 +132,7 @@ static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares
                      fl_secrecy_holds(scheduler) ? "privacy.dp.clip" : "federation.max_update_norm", most);
         return;
     }
-    credit->weight = fl_seat_weight(scheduler, seat);
+    credit->weight = fl_pace_weigh(scheduler, seat);
     if (scheduler->masking) /* the sum must be whole before it is stored */
         credit->due = scheduler->servers_stale = true;
     credit->seat = NULL;
@@ -121,7 +142,8 @@ static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares
     fl_seat_move(scheduler, seat, FL_DONE);
     if (fl_secrecy_holds(scheduler))
         return;
-    double done = (double)scheduler->seats_in[FL_DONE] / (double)scheduler->seat_count;
+    double done =
+        (double)scheduler->seats_in[FL_DONE] / (double)FL_MIN(scheduler->seat_count, scheduler->wanted);
     fl_show_progress(&scheduler->machine,
                      ((double)scheduler->round - 1 + done) / (double)scheduler->recipe->rounds,
                      "round %" PRId64 " of %" PRId64, scheduler->round, scheduler->recipe->rounds);
@@ -165,7 +187,8 @@ void fl_credits_review(fl_scheduler *scheduler) {
             credit->progress_at = scheduler->machine.now;
             fl_order_trainer(scheduler, credit->trainer);
         } else if (credit->upload && all.stage == FL__STAGE__STAGE_STAGED) {
-            judge(scheduler, credit, all.squares);
+            if (is_welcome(scheduler, true))
+                judge(scheduler, credit, all.squares);
         } else if (credit->confirmed) {
             watch_progress(scheduler, credit, all.chunks);
         }

@@ -7,6 +7,10 @@ int64_t fl_durable(const fl_scheduler *scheduler) {
     return scheduler->history.checkpoints[0].round;
 }
 
+int64_t fl_oldest_durable(const fl_scheduler *scheduler) {
+    return scheduler->history.checkpoints[scheduler->history.checkpoint_count - 1].round;
+}
+
 /* The tasks. Each ends by reading the history again. */
 
 static fl_status run_rewind(fl_task *task, fl_error *error) {

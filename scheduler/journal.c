@@ -8,6 +8,7 @@
 
 enum { FORMAT = 1 };
 
+/* `counted` is 0, or one more than the update's staleness. */
 static const char schema[] =
     "CREATE TABLE job (id TEXT, run INTEGER, finished INTEGER, closed INTEGER, devices TEXT);"
     "CREATE TABLE rounds (round INTEGER PRIMARY KEY, line TEXT NOT NULL);"
@@ -153,11 +154,11 @@ static fl_status add_rounds(fl_journal *journal, const fl_round_record *records,
         FL_TRY(fl_journal_add_figures(journal, record, error));
         for (const fl_participant *one = record->participants;
              one < record->participants + record->participant_count; one++)
-            FL_TRY(fl_database_ask(
-                journal,
-                (fl_query){.sql = "INSERT INTO participants VALUES (?, ?, ?, ?)",
-                           .numbers = {record->round, one->trainer, one->samples, one->counted}},
-                error));
+            FL_TRY(fl_database_ask(journal,
+                                   (fl_query){.sql = "INSERT INTO participants VALUES (?, ?, ?, ?)",
+                                              .numbers = {record->round, one->trainer, one->samples,
+                                                          one->counted ? 1 + one->staleness : 0}},
+                                   error));
     }
     FL_TRY(fl_database_ask(journal,
                            (fl_query){.sql = "INSERT INTO checkpoints VALUES (?, ?)",
@@ -230,8 +231,8 @@ static void take_trainer(void *list, sqlite3_stmt *row) {
 fl_status fl_journal_trainers(fl_journal *journal, fl_text *list, fl_error *error) {
     /* With one max() in the query, SQLite takes `samples` from that max's row: the last round that counted.
      */
-    return collect(
-        journal,
-        "SELECT trainer, samples, sum(counted), max(round * counted) FROM participants GROUP BY trainer",
-        take_trainer, list, error);
+    return collect(journal,
+                   "SELECT trainer, samples, sum(counted > 0), max((round + 1 - counted) * (counted > 0))"
+                   " FROM participants GROUP BY trainer",
+                   take_trainer, list, error);
 }

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     uint32_t trainer, samples;
     bool counted;
+    uint32_t staleness; /* if counted: how many rounds before this its assignment began */
 } fl_participant;
 
 typedef enum {
@@ -106,7 +107,7 @@ fl_status fl_journal_put_seal(fl_journal *journal, const char *seal, fl_error *e
 /* What the committed rounds say of one trainer. */
 typedef struct {
     uint32_t trainer, samples;
-    uint32_t turns, last_round;
+    uint32_t turns, last_round; /* in which the last assignment that counted began */
 } fl_trainer_history;
 
 /* Appends an fl_trainer_history to `list` for each trainer that has been in a cohort. */

@@ -79,11 +79,8 @@ static float mean_of(const fl_metric *metric) {
     return metric ? (float)fl_figure_value(metric->name, metric->sum, metric->count) : NAN;
 }
 
-void fl_ledger_note_training(fl_scheduler *scheduler, const fl_seat *seat, double claimed_seconds) {
+void fl_ledger_note_training(fl_scheduler *scheduler, const fl_seat *seat, double seconds) {
     fl_account *account = fl_ledger_change(scheduler, seat->trainer);
-    /* Only the trainer knows how much of the time it spent waiting for a thread or for a message. */
-    double seen = scheduler->machine.now - seat->since;
-    double seconds = claimed_seconds > 0 ? FL_MIN(claimed_seconds, seen) : seen;
     const fl_metric *loss = find_metric(seat->metrics, "loss");
     double samples = loss ? loss->count : scheduler->recipe->local.steps == 0 ? 0 : seat->samples;
     account->seconds = (float)seconds;
@@ -105,6 +102,8 @@ void fl_ledger_note_phase(fl_scheduler *scheduler, const json_t *figures) {
     bool trained = scheduler->task == FL__TASK__TASK_TRAIN;
     const char *leading = fl_leading_figure(figures);
     for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
+        if (fl_seat_is_spare(seat))
+            continue;
         fl_account *account = fl_ledger_change(scheduler, seat->trainer);
         /* One that is still away keeps the reason for which it went. */
         if (seat->state == FL_DROPPED && !account->reason && seat->reason)

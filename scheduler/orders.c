@@ -41,12 +41,12 @@ void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer) {
         order.dropped = seat->reason;
     } else if (seat && fl_seat_is_open(seat) && seat->state != FL_WANTS_DOWNLOAD) {
         order.assignment = seat->assignment;
-        order.task = scheduler->task;
-        order.model_round = (uint64_t)scheduler->model_round;
+        order.task = seat->task;
+        order.work = seat->work;
+        order.model_round = (uint64_t)seat->model_round;
         order.turns = member->turns;
         order.state_round = member->state_round;
-        order.oldest_round =
-            (uint64_t)scheduler->history.checkpoints[scheduler->history.checkpoint_count - 1].round;
+        order.oldest_round = (uint64_t)FL_MIN(fl_oldest_durable(scheduler), seat->oldest_round);
         if (seat->credit && seat->credit->confirmed)
             *(seat->credit->upload ? &order.upload_credit : &order.download_credit) = seat->credit->id;
     }
@@ -56,6 +56,8 @@ void fl_order_trainer(fl_scheduler *scheduler, uint32_t trainer) {
     if (fl_masking_order(scheduler, trainer, &masking, &places))
         order.masking = &masking;
     Fl__Message message = make_envelope(scheduler, &member->contact, FL__MESSAGE__BODY_TRAINER_ORDER);
+    if (order.task == FL__TASK__TASK_TRAIN) /* which may have begun in an earlier round */
+        message.round = order.model_round + 1;
     message.trainer_order = &order;
     fl_send(&scheduler->machine, FL_PEER(FL_TRAINER, trainer), &message);
 }

@@ -15,6 +15,14 @@ static json_t *describe_drop(uint32_t trainer, const char *reason) {
     return json_pack("{s:I, s:s}", "id", (json_int_t)trainer, "reason", reason);
 }
 
+/* Adds to a list that a line has only if it is not empty. */
+static void list_drop(fl_scheduler *scheduler, const char *key, uint32_t trainer, const char *reason) {
+    if (!json_object_get(scheduler->line, key))
+        put(scheduler, key, json_array());
+    if (json_array_append_new(json_object_get(scheduler->line, key), describe_drop(trainer, reason)) != 0)
+        fl_end(&scheduler->machine, FL_FAILED, "out of memory");
+}
+
 void fl_record_training(fl_scheduler *scheduler) {
     fl_round_records_free(scheduler->record);
     json_decref(scheduler->line);
@@ -30,18 +38,19 @@ void fl_record_training(fl_scheduler *scheduler) {
         bool counted = seat->state == FL_DONE;
         if (seat->samples > 0)
             record->participants[record->participant_count++] =
-                (fl_participant){seat->trainer, seat->samples, counted};
+                (fl_participant){seat->trainer, seat->samples, counted, seat->staleness};
         if (counted) {
             samples += seat->samples;
             scheduler->members[seat->trainer].turns++;
-            scheduler->members[seat->trainer].state_round = (uint32_t)scheduler->round;
+            scheduler->members[seat->trainer].state_round = (uint32_t)scheduler->round - seat->staleness;
+            built =
+                json_array_append_new(json_object_get(line, "trainers"), json_integer(seat->trainer)) == 0;
+        } else {
+            list_drop(scheduler, fl_seat_is_spare(seat) ? "passed_over" : "dropped", seat->trainer,
+                      seat->reason);
         }
-        json_int_t id = seat->trainer;
-        built = json_array_append_new(json_object_get(line, counted ? "trainers" : "dropped"),
-                                      counted ? json_integer(id)
-                                              : describe_drop(seat->trainer, seat->reason)) == 0;
     }
-    if (!built) {
+    if (!built || !fl_pace_record(scheduler)) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         return;
     }
@@ -79,16 +88,16 @@ bool fl_record_evaluation(fl_scheduler *scheduler) {
         put(scheduler, "test_by_class", json_incref(pooled.by_class));
     json_decref(pooled.figures);
     json_decref(pooled.by_class);
-    json_t *missing = json_array();
-    for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
-        if (seat->state == FL_DROPPED)
-            json_array_append_new(missing, describe_drop(seat->trainer, seat->reason));
-        else if (seat->flaw)
-            json_array_append_new(missing, describe_drop(seat->trainer, seat->flaw));
+    for (const fl_seat *seat = fl_round_asks_everyone(scheduler) ? scheduler->all_seats : scheduler->seats;
+         seat < scheduler->seats + scheduler->seat_count; seat++) {
+        if (fl_seat_is_carried(scheduler, seat) && !scheduler->members[seat->trainer].has_test)
+            continue;
+        if (fl_seat_is_open(seat) || fl_seat_is_spare(seat))
+            list_drop(scheduler, "test_passed_over", seat->trainer,
+                      seat->reason ? seat->reason : "it was training");
+        else if (seat->state == FL_DROPPED || seat->flaw)
+            list_drop(scheduler, "test_dropped", seat->trainer, seat->flaw ? seat->flaw : seat->reason);
     }
-    if (json_array_size(missing) > 0)
-        put(scheduler, "test_dropped", json_incref(missing));
-    json_decref(missing);
     if (pooled.unfit > 0)
         fl_say(&scheduler->machine,
                "round %" PRId64 ": %zu trainers' test figures are not finite, and are left out",
@@ -117,7 +126,12 @@ static void say_round(fl_scheduler *scheduler, double seconds) {
         return;
     }
     size_t counted = json_array_size(json_object_get(scheduler->line, "trainers"));
-    size_t dropped = json_array_size(json_object_get(scheduler->line, "dropped"));
+    size_t dropped = json_array_size(json_object_get(scheduler->line, "dropped")) +
+                     json_array_size(json_object_get(scheduler->line, "passed_over"));
+    size_t unheard = json_array_size(json_object_get(scheduler->line, "test_passed_over"));
+    if (unheard > 0)
+        fl_append(figures, sizeof figures, " (scored without %zu trainer%s)", unheard,
+                  unheard > 1 ? "s" : "");
     fl_say(&scheduler->machine, "round %" PRId64 "/%" PRId64 ": %zu of %zu trainers, %.2f s%s",
            scheduler->round, scheduler->recipe->rounds, counted, counted + dropped, seconds, figures);
 }

@@ -61,7 +61,7 @@ static void enrol(fl_scheduler *scheduler, fl_member *member, const Fl__TrainerR
         return;
     if (member->barred)
         fl_seat_drop(scheduler, seat, FL_DROP_ABSENT, "it claims more samples than the job allows");
-    else if (scheduler->task == FL__TASK__TASK_TRAIN && member->samples != seat->samples)
+    else if (seat->task == FL__TASK__TASK_TRAIN && member->samples != seat->samples)
         fl_seat_drop(scheduler, seat, FL_DROP_ABSENT, "it restarted with another shard");
     else if (++seat->restarts > MAX_RESTARTS)
         fl_seat_drop(scheduler, seat, FL_DROP_STALLED, "it restarted %d times", seat->restarts);
@@ -88,7 +88,7 @@ static void welcome(fl_scheduler *scheduler, fl_member *member, uint32_t id) {
 }
 
 static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__TrainerReport *report) {
-    bool trained = scheduler->task == FL__TASK__TASK_TRAIN;
+    bool trained = seat->task == FL__TASK__TASK_TRAIN;
     fl_spending_note(scheduler, seat->trainer, report->epsilon);
     if (trained && report->declined) {
         fl_spending_mark(scheduler, &scheduler->members[seat->trainer]);
@@ -99,6 +99,13 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
         fl_seat_drop(scheduler, seat, FL_DROP_REFUSED,
                      "update claims %" PRIu64 " samples, but the trainer joined with %u", report->samples,
                      seat->samples);
+        return;
+    }
+    /* Only the trainer knows how much of the time it spent waiting for a thread or for a message. */
+    double seen = scheduler->machine.now - seat->since;
+    double seconds = report->seconds > 0 ? FL_MIN(report->seconds, seen) : seen;
+    if (trained && !fl_pace_keeps(scheduler, seat, seconds)) {
+        fl_seat_repeat(scheduler, seat);
         return;
     }
     free(seat->metrics);
@@ -113,15 +120,15 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
     if (!fl_secrecy_holds(scheduler) || scheduler->settings.virtual_trainers)
         fl_ledger_change(scheduler, seat->trainer)->device = note_device(scheduler, report->device);
     if (trained)
-        fl_ledger_note_training(scheduler, seat, report->seconds);
+        fl_ledger_note_training(scheduler, seat, seconds);
     if (report->warning[0] && !fl_secrecy_holds(scheduler))
         fl_complain(&scheduler->machine, "warning from trainer %u: %.600s", seat->trainer, report->warning);
     fl_seat_move(scheduler, seat, trained ? FL_WANTS_UPLOAD : FL_DONE);
 }
 
 static void follow_seat(fl_scheduler *scheduler, fl_seat *seat, const Fl__TrainerReport *report) {
-    bool holds = report->held_generation == scheduler->generation &&
-                 (int64_t)report->held_round == scheduler->model_round;
+    bool holds =
+        report->held_generation == scheduler->generation && (int64_t)report->held_round == seat->model_round;
     if (holds && seat->state == FL_DOWNLOADING) {
         scheduler->bytes_down += (uint64_t)scheduler->slicing.values * sizeof(float);
         fl_ledger_change(scheduler, seat->trainer)->downloads += scheduler->task != FL__TASK__TASK_FINISH;

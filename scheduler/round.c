@@ -41,7 +41,7 @@ static size_t count_stand_ins(const fl_scheduler *scheduler) {
 static size_t draw(fl_scheduler *scheduler, uint32_t *cohort) {
     uint32_t population =
         (uint32_t)(scheduler->redraws > 0 ? count_stand_ins(scheduler) : scheduler->member_count);
-    uint32_t count = FL_MIN(population, (uint32_t)scheduler->recipe->federation.per_round);
+    uint32_t count = FL_MIN(population, (uint32_t)fl_recipe_cohort(scheduler->recipe));
     fl_random random =
         fl_random_stream((uint64_t)scheduler->recipe->seed, scheduler->redraws > 0 ? "redraw" : "cohort", 0,
                          (uint64_t)scheduler->round);
@@ -55,21 +55,16 @@ static size_t draw(fl_scheduler *scheduler, uint32_t *cohort) {
     return count;
 }
 
-void fl_round_attempt(fl_scheduler *scheduler) {
-    fl_seats_clear(scheduler, FL__TASK__TASK_TRAIN);
-    fl_scheduler_enter(scheduler, FL_TRAINING);
-    scheduler->attempt = fl_scheduler_new_id(scheduler);
-    scheduler->total_weight = scheduler->counted_weight = 0;
-    scheduler->was_short = false;
-    scheduler->roll_changed = true;
+static void seat_cohort(fl_scheduler *scheduler) {
     bool poisson = fl_privacy_samples_trainers(scheduler->recipe);
-    size_t per_round = (size_t)scheduler->recipe->federation.per_round;
-    uint32_t *cohort = malloc((poisson ? scheduler->member_count : per_round) * sizeof *cohort);
+    size_t most = (size_t)fl_recipe_cohort(scheduler->recipe);
+    uint32_t *cohort = malloc((poisson ? scheduler->member_count : most) * sizeof *cohort);
     size_t count = cohort ? (poisson ? fl_secrecy_draw : draw)(scheduler, cohort) : SIZE_MAX;
     if (count == SIZE_MAX) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         count = 0;
     }
+    fl_pace_plan(scheduler, cohort, count);
     size_t eligible = 0;
     for (size_t i = 0; i < count; i++) {
         const fl_member *member = &scheduler->members[cohort[i]];
@@ -82,7 +77,19 @@ void fl_round_attempt(fl_scheduler *scheduler) {
     free(cohort);
     scheduler->needed = poisson ? 0 : fl_round_quorum(scheduler, eligible);
     if (fl_secrecy_holds(scheduler))
-        scheduler->total_weight = per_round;
+        scheduler->total_weight = most;
+}
+
+void fl_round_attempt(fl_scheduler *scheduler) {
+    fl_seats_clear(scheduler, FL__TASK__TASK_TRAIN);
+    fl_scheduler_enter(scheduler, FL_TRAINING);
+    scheduler->attempt = fl_scheduler_new_id(scheduler);
+    scheduler->total_weight = scheduler->counted_weight = 0;
+    scheduler->wanted = SIZE_MAX;
+    scheduler->was_short = false;
+    scheduler->roll_changed = true;
+    if (!fl_pace_seat(scheduler))
+        seat_cohort(scheduler);
     fl_masking_begin(scheduler);
 }
 
@@ -114,11 +121,22 @@ static bool is_short(const fl_scheduler *scheduler) {
     return scheduler->seat_count - scheduler->seats_in[FL_DROPPED] < scheduler->needed;
 }
 
+bool fl_round_is_full(const fl_scheduler *scheduler) {
+    return scheduler->seats_in[FL_DONE] >= scheduler->wanted;
+}
+
+bool fl_round_has_enough(const fl_scheduler *scheduler) {
+    return scheduler->seats_in[FL_DONE] >= scheduler->needed ||
+           (fl_round_is_full(scheduler) && !is_short(scheduler));
+}
+
 /* Once a round has lacked members, those who come back are taken in again. */
 static void readmit(fl_scheduler *scheduler) {
     bool needy = is_short(scheduler);
     for (fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++) {
         const fl_member *member = &scheduler->members[seat->trainer];
+        if (fl_seats_open(scheduler) >= (size_t)fl_recipe_cohort(scheduler->recipe))
+            return;
         if (seat->state != FL_DROPPED || !member->contact.present ||
             !(seat->drop == FL_DROP_ABSENT || (seat->drop == FL_DROP_STALLED && needy)))
             continue;
@@ -166,7 +184,7 @@ static void resolve_shortfall(fl_scheduler *scheduler) {
         refused += seat->state == FL_DROPPED && seat->drop >= FL_DROP_REFUSED && !revoked;
     }
     bool hopeless = possible < scheduler->needed;
-    bool sampled = (size_t)scheduler->recipe->federation.per_round < scheduler->member_count;
+    bool sampled = (size_t)fl_recipe_cohort(scheduler->recipe) < scheduler->member_count;
     size_t eligible = scheduler->member_count - scheduler->excused - scheduler->empty;
     bool replaceable = sampled && count_stand_ins(scheduler) >= fl_round_quorum(scheduler, eligible);
     /* A few bad trainers must not stop a job that has others. When cohort after cohort fails, the model is
@@ -190,22 +208,24 @@ static void resolve_shortfall(fl_scheduler *scheduler) {
     fl_round_attempt(scheduler);
 }
 
-static void drop_stragglers(fl_scheduler *scheduler) {
+static bool is_late(fl_scheduler *scheduler) {
     double timeout = scheduler->recipe->federation.round_timeout;
-    if (timeout <= 0)
-        return;
-    if (scheduler->machine.now < scheduler->phase_at + timeout) {
-        fl_wake_by(&scheduler->machine, scheduler->phase_at + timeout);
-        return;
-    }
+    double deadline = timeout > 0 ? scheduler->phase_at + timeout : FL_NEVER;
+    if (scheduler->machine.now < deadline)
+        fl_wake_by(&scheduler->machine, deadline);
+    return scheduler->machine.now >= deadline;
+}
+
+static void drop_stragglers(fl_scheduler *scheduler) {
     for (fl_seat *seat = scheduler->seats; fl_seats_open(scheduler) > 0; seat++)
         if (fl_seat_is_open(seat))
-            fl_seat_drop(scheduler, seat, FL_DROP_STALLED, "not done within federation.round_timeout (%g s)",
-                         timeout);
+            fl_seat_drop(scheduler, seat, FL_DROP_STALLED, FL_TOO_LATE,
+                         scheduler->recipe->federation.round_timeout);
 }
 
 static void advance_training(fl_scheduler *scheduler) {
     double now = scheduler->machine.now;
+    fl_pace_advance(scheduler);
     if (is_short(scheduler)) {
         scheduler->was_short = true;
         scheduler->short_at = FL_MIN(scheduler->short_at, now);
@@ -218,10 +238,14 @@ static void advance_training(fl_scheduler *scheduler) {
     if (scheduler->phase != FL_TRAINING)
         return;
     fl_masking_advance(scheduler);
-    bool enough = scheduler->seats_in[FL_DONE] >= scheduler->needed;
-    if (enough)
+    bool enough = fl_round_has_enough(scheduler);
+    bool full = fl_round_is_full(scheduler);
+    if (enough && (full || fl_seats_open(scheduler) == 0 || is_late(scheduler))) {
+        if (!fl_pace_close(scheduler))
+            return;
         drop_stragglers(scheduler);
-    if (fl_seats_open(scheduler) > 0 && !fl_masking_lacks_members(scheduler))
+    }
+    if (fl_seats_open(scheduler) > 0 && !full && !fl_masking_lacks_members(scheduler))
         return;
     if (!enough) {
         scheduler->short_at = FL_MIN(scheduler->short_at, now);
@@ -234,14 +258,22 @@ static void advance_training(fl_scheduler *scheduler) {
     }
 }
 
-static void start_evaluation(fl_scheduler *scheduler) {
+static bool is_scored(const fl_scheduler *scheduler) {
     const fl_recipe *recipe = scheduler->recipe;
+    return fl_recipe_evaluates(recipe) &&
+           (scheduler->round % recipe->evaluate.every == 0 || scheduler->round == recipe->rounds);
+}
+
+bool fl_round_asks_everyone(const fl_scheduler *scheduler) {
+    return is_scored(scheduler) && strcmp(scheduler->recipe->evaluate.trainers, "all") == 0;
+}
+
+static void start_evaluation(fl_scheduler *scheduler) {
     fl_seats_clear(scheduler, FL__TASK__TASK_EVALUATE);
     fl_scheduler_enter(scheduler, FL_EVALUATING);
-    int64_t every = recipe->evaluate.every;
-    if (!fl_recipe_evaluates(recipe) || (scheduler->round % every != 0 && scheduler->round != recipe->rounds))
+    if (!is_scored(scheduler))
         return;
-    bool all = strcmp(recipe->evaluate.trainers, "all") == 0;
+    bool all = fl_round_asks_everyone(scheduler);
     size_t count = all ? scheduler->member_count : scheduler->record->participant_count;
     for (size_t i = 0; i < count; i++) {
         uint32_t id = all ? (uint32_t)i : scheduler->record->participants[i].trainer;
@@ -260,7 +292,9 @@ static void advance_applying(fl_scheduler *scheduler) {
 }
 
 static void advance_evaluating(fl_scheduler *scheduler) {
-    drop_stragglers(scheduler);
+    fl_pace_hurry_scorers(scheduler);
+    if (is_late(scheduler))
+        drop_stragglers(scheduler);
     if (fl_seats_open(scheduler) > 0)
         return;
     if (!fl_record_evaluation(scheduler)) {

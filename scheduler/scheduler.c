@@ -82,6 +82,7 @@ static void step(fl_machine *machine, const fl_event *event) {
 
 static void destroy(fl_machine *machine) {
     fl_scheduler *scheduler = (fl_scheduler *)machine;
+    fl_seats_bring_back(scheduler);
     for (size_t i = 0; i < scheduler->seat_count; i++) {
         free(scheduler->seats[i].reason);
         free(scheduler->seats[i].metrics);
@@ -101,9 +102,10 @@ static void destroy(fl_machine *machine) {
     fl_text_free(&scheduler->disk_text);
     json_decref(scheduler->line);
     json_decref(scheduler->devices);
-    free(scheduler->queues[0].seats);
-    free(scheduler->queues[1].seats);
-    free(scheduler->seats);
+    fl_pace_free(scheduler->pacing);
+    free(scheduler->queues[0].trainers);
+    free(scheduler->queues[1].trainers);
+    free(scheduler->all_seats);
     free(scheduler->servers);
     free(scheduler->members);
     free(scheduler);
@@ -133,14 +135,15 @@ static void enrol_members(fl_scheduler *scheduler) {
 static fl_status prepare(fl_scheduler *scheduler, fl_error *error) {
     scheduler->member_count = scheduler->seat_capacity = (size_t)scheduler->recipe->federation.trainers;
     scheduler->members = calloc(scheduler->member_count, sizeof *scheduler->members);
-    scheduler->seats = calloc(scheduler->seat_capacity, sizeof *scheduler->seats);
+    scheduler->seats = scheduler->all_seats = calloc(scheduler->seat_capacity, sizeof *scheduler->seats);
     scheduler->servers = calloc(scheduler->slicing.servers, sizeof *scheduler->servers);
     for (size_t i = 0; i < FL_COUNT(scheduler->queues); i++)
-        scheduler->queues[i].seats = calloc(scheduler->seat_capacity, sizeof(uint32_t));
-    if (!scheduler->members || !scheduler->seats || !scheduler->servers || !scheduler->queues[0].seats ||
-        !scheduler->queues[1].seats)
+        scheduler->queues[i].trainers = calloc(scheduler->seat_capacity, sizeof(uint32_t));
+    if (!scheduler->members || !scheduler->seats || !scheduler->servers || !scheduler->queues[0].trainers ||
+        !scheduler->queues[1].trainers)
         return FL_NO_MEMORY(error);
     enrol_members(scheduler);
+    FL_TRY(fl_pace_open(scheduler, error));
     FL_TRY(fl_ledger_open(scheduler, error));
     FL_TRY(fl_journal_history(scheduler->settings.journal, &scheduler->history, error));
     FL_TRY(fl_secrecy_open(scheduler, error));

@@ -41,7 +41,7 @@ typedef struct {
     uint64_t held_generation;
     uint32_t held_round;
     uint32_t samples, turns, state_round, refused_round;
-    uint32_t seat; /* its index plus one, or 0 */
+    uint32_t seat; /* its index in `all_seats` plus one, or 0 */
     bool known;    /* `samples` has been declared */
     bool expected; /* it was taking part, so a return to a checkpoint waits for it */
     bool spent;    /* it has declined to train, for lack of privacy budget */
@@ -79,16 +79,22 @@ typedef enum {
 typedef enum {
     FL_DROP_ABSENT,  /* may come back into the round */
     FL_DROP_STALLED, /* likewise, but only if the round cannot do without it */
+    FL_DROP_SPARE,   /* passed over, for no fault of its own */
     FL_DROP_REFUSED,
     FL_DROP_UNFIT /* refused for its values */
 } fl_drop;
 
 typedef struct fl_credit fl_credit;
 
-/* One trainer's part in the current phase. */
+/* One trainer's part in the current phase; or its training, carried from one round into the next. */
 typedef struct {
     uint32_t trainer, samples; /* as it was known when the round opened; 0 if it was not */
+    Fl__Task task;
     uint64_t assignment;
+    int64_t model_round;   /* that the task starts from */
+    uint32_t staleness;    /* of an update that counts: the rounds applied since then */
+    uint32_t oldest_round; /* the trainer keeps its records at least as far back as this */
+    double work;           /* the fraction of the recipe's steps; 0 is all */
     fl_seat_state state;
     double since; /* when it took that state */
     fl_drop drop;
@@ -112,7 +118,7 @@ struct fl_credit {
 };
 
 typedef struct {
-    uint32_t *seats; /* a ring of seat_capacity indices */
+    uint32_t *trainers; /* a ring of seat_capacity ids */
     size_t first, count;
 } fl_seat_queue;
 
@@ -172,6 +178,7 @@ typedef struct {
 
 typedef struct fl_krum fl_krum;
 typedef struct fl_masking fl_masking;
+typedef struct fl_pacing fl_pacing;
 
 typedef struct {
     fl_machine machine;
@@ -206,7 +213,9 @@ typedef struct {
     char awaited[300];
 
     Fl__Task task;
-    fl_seat *seats;
+    fl_pacing *pacing;
+    fl_seat *all_seats; /* first those that are carried, which no count or tally includes */
+    fl_seat *seats;     /* and then the phase's */
     size_t seat_count, seat_capacity, seats_in[FL_SEAT_STATES];
     fl_seat_queue queues[2];
     bool roll_changed; /* somebody came or was dropped */
@@ -216,7 +225,7 @@ typedef struct {
     int64_t round, model_round, finished_round;
     int64_t last_round; /* the recipe's, unless the job ends early */
     uint64_t attempt, total_weight, counted_weight;
-    size_t needed;
+    size_t needed, wanted; /* members that a round must have, and updates that fill it */
     bool was_short;
     int redraws;
     double round_at;
@@ -277,15 +286,27 @@ void fl_order_server(fl_scheduler *scheduler, uint32_t server);
 /* seats.c */
 void fl_seats_clear(fl_scheduler *scheduler, Fl__Task task);
 fl_seat *fl_seat_of(const fl_scheduler *scheduler, const fl_member *member);
-/* Adds a seat, and starts it or drops it as not connected. */
+/* Adds a seat, and starts it or drops it as not connected. A trainer whose seat is carried gets none. */
 void fl_seat_add(fl_scheduler *scheduler, uint32_t trainer);
 void fl_seat_start(fl_scheduler *scheduler, fl_seat *seat);
+/* Gives a trainer that holds the model a new assignment. */
+void fl_seat_repeat(fl_scheduler *scheduler, fl_seat *seat);
 void fl_seat_move(fl_scheduler *scheduler, fl_seat *seat, fl_seat_state state);
 void fl_seat_drop(fl_scheduler *scheduler, fl_seat *seat, fl_drop drop, const char *format, ...)
     FL_PRINTF(4, 5);
 uint64_t fl_seat_weight(const fl_scheduler *scheduler, const fl_seat *seat);
 bool fl_seat_is_open(const fl_seat *seat);
+bool fl_seat_is_spare(const fl_seat *seat);
 size_t fl_seats_open(const fl_scheduler *scheduler);
+/* Cancels the open seats, and blames nobody. */
+void fl_seats_pass_over(fl_scheduler *scheduler, const char *reason);
+/* As if it had never been added. Another seat takes its place, and none may be added until they are cleared.
+ */
+void fl_seat_remove(fl_scheduler *scheduler, fl_seat *seat);
+/* Puts the closed seats in id order, and carries the open ones, until the next training or the seats' end. */
+void fl_seats_arrange(fl_scheduler *scheduler);
+void fl_seats_bring_back(fl_scheduler *scheduler);
+bool fl_seat_is_carried(const fl_scheduler *scheduler, const fl_seat *seat);
 
 /* credits.c */
 void fl_credits_grant(fl_scheduler *scheduler);
@@ -304,6 +325,28 @@ size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible);
 
 /* How many trainers must be ready before a round opens. */
 size_t fl_round_attendance(const fl_scheduler *scheduler);
+/* Whether the training that is open takes no more updates; and whether it could close with those it has. */
+bool fl_round_is_full(const fl_scheduler *scheduler);
+bool fl_round_has_enough(const fl_scheduler *scheduler);
+/* Whether every trainer with test data is to score this round. */
+bool fl_round_asks_everyone(const fl_scheduler *scheduler);
+#define FL_TOO_LATE "not done within federation.round_timeout (%g s)"
+
+/* paces/pace.c: each calls the hook of its name in paces/pace.h, for the paces that hold. */
+fl_status fl_pace_open(fl_scheduler *scheduler, fl_error *error);
+void fl_pace_free(fl_pacing *pacing);
+/* False if a cohort is to be drawn. */
+bool fl_pace_seat(fl_scheduler *scheduler);
+void fl_pace_plan(fl_scheduler *scheduler, uint32_t *cohort, size_t count);
+void fl_pace_advance(fl_scheduler *scheduler);
+void fl_pace_assign(fl_scheduler *scheduler, fl_seat *seat);
+bool fl_pace_keeps(fl_scheduler *scheduler, const fl_seat *seat, double seconds);
+uint64_t fl_pace_weigh(fl_scheduler *scheduler, fl_seat *seat);
+bool fl_pace_close(fl_scheduler *scheduler);
+/* Adds to the round's line. False if out of memory. */
+bool fl_pace_record(fl_scheduler *scheduler);
+/* Passes over the last scorers, when their time is up. */
+void fl_pace_hurry_scorers(fl_scheduler *scheduler);
 
 /* masking.c and unmasking.c. In a job without secure aggregation, each changes nothing. */
 #define FL_NO_REPLAY "with secure aggregation no round can be run twice, as two sums could reveal an update"
@@ -374,7 +417,7 @@ void fl_ledger_free(fl_scheduler *scheduler);
 /* The trainer's account, which the round's record will then hold. */
 fl_account *fl_ledger_change(fl_scheduler *scheduler, uint32_t trainer);
 void fl_ledger_blame(fl_scheduler *scheduler, uint32_t trainer, const char *reason);
-void fl_ledger_note_training(fl_scheduler *scheduler, const fl_seat *seat, double claimed_seconds);
+void fl_ledger_note_training(fl_scheduler *scheduler, const fl_seat *seat, double seconds);
 /* At the end of training or evaluation, with its pooled figures. */
 void fl_ledger_note_phase(fl_scheduler *scheduler, const json_t *figures);
 void fl_ledger_close_round(fl_scheduler *scheduler, fl_round_record *record);
@@ -426,6 +469,8 @@ void fl_durability_start(fl_scheduler *scheduler);
 void fl_recover(fl_scheduler *scheduler);
 void fl_durability_advance(fl_scheduler *scheduler, const fl_event *event);
 int64_t fl_durable(const fl_scheduler *scheduler);
+/* The job will never return to a round before this. */
+int64_t fl_oldest_durable(const fl_scheduler *scheduler);
 
 /* closing.c */
 /* Stops the job early. fl_halt first saves the last good model; fl_abandon does not wait for that. */

@@ -6,7 +6,7 @@ const char *const fl_trainer_state_names[FL_SEEN_STATES] = {
     "downloading", "training", "evaluating", "uploading", "saving", "queued", "done",
     "idle",        "empty",    "silent",     "dropped",   "lost",   "absent", "refused"};
 
-static fl_trainer_state state_of_seat(const fl_scheduler *scheduler, fl_seat_state state) {
+static fl_trainer_state state_of_seat(Fl__Task task, fl_seat_state state) {
     static const fl_trainer_state working[] = {FL_SEEN_IDLE, FL_SEEN_TRAINING, FL_SEEN_EVALUATING,
                                                FL_SEEN_SAVING};
     static const fl_trainer_state others[FL_SEAT_STATES] = {[FL_WANTS_DOWNLOAD] = FL_SEEN_QUEUED,
@@ -15,7 +15,7 @@ static fl_trainer_state state_of_seat(const fl_scheduler *scheduler, fl_seat_sta
                                                             [FL_UPLOADING] = FL_SEEN_UPLOADING,
                                                             [FL_DONE] = FL_SEEN_DONE,
                                                             [FL_DROPPED] = FL_SEEN_DROPPED};
-    return state == FL_WORKING ? working[scheduler->task] : others[state];
+    return state == FL_WORKING ? working[task] : others[state];
 }
 
 static bool shows_seats(const fl_scheduler *scheduler) {
@@ -46,8 +46,8 @@ static fl_trainer_state state_of(const fl_scheduler *scheduler, const fl_member 
                    : FL_SEEN_LOST;
     if (is_silent(scheduler, &member->contact, now))
         return FL_SEEN_SILENT;
-    if (seat)
-        return state_of_seat(scheduler, seat->state);
+    if (seat && !fl_seat_is_spare(seat))
+        return state_of_seat(seat->task, seat->state);
     return member->samples == 0 ? FL_SEEN_EMPTY : FL_SEEN_IDLE;
 }
 
@@ -76,7 +76,7 @@ static void count_trainers(const fl_scheduler *scheduler, size_t *counts, double
         return;
     }
     for (fl_seat_state state = 0; shows_seats(scheduler) && state < FL_SEAT_STATES; state++)
-        counts[state_of_seat(scheduler, state)] += scheduler->seats_in[state];
+        counts[state_of_seat(scheduler->task, state)] += scheduler->seats_in[state];
     size_t unseated = scheduler->member_count - (shows_seats(scheduler) ? scheduler->seat_count : 0);
     counts[FL_SEEN_EMPTY] = FL_MIN(scheduler->empty, unseated);
     counts[scheduler->task == FL__TASK__TASK_FINISH ? FL_SEEN_DONE : FL_SEEN_IDLE] +=
@@ -130,6 +130,8 @@ static fl_bytes *make_view(const fl_scheduler *scheduler, double now) {
         view->cohort = scheduler->seat_count - scheduler->seats_in[FL_DROPPED];
         view->done = scheduler->seats_in[FL_DONE];
         view->dropped = scheduler->seats_in[FL_DROPPED];
+        for (size_t i = 0; view->dropped > 0 && i < scheduler->seat_count; i++)
+            view->dropped -= fl_seat_is_spare(&scheduler->seats[i]);
     }
     view_waiting(scheduler, view, now);
     for (size_t i = 0; i < FL_COUNT(view->devices); i++) {

@@ -76,8 +76,9 @@ static void append_list(char *out, size_t size, const char *noun, const id_list 
 
 static bool round_is_stuck(const fl_scheduler *scheduler) {
     return scheduler->phase == FL_TRAINING &&
-           (fl_seats_open(scheduler) == 0 || fl_masking_lacks_members(scheduler)) &&
-           scheduler->seats_in[FL_DONE] < scheduler->needed;
+           (fl_seats_open(scheduler) == 0 || fl_masking_lacks_members(scheduler) ||
+            fl_round_is_full(scheduler)) &&
+           !fl_round_has_enough(scheduler);
 }
 
 double fl_blocked_since(const fl_scheduler *scheduler) {
