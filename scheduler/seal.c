@@ -97,7 +97,7 @@ static fl_status read_participants(fl_scheduler *scheduler, const json_t *list, 
             (uint64_t)trainer >= scheduler->member_count)
             return corrupt(error);
         record->participants[record->participant_count++] =
-            (fl_participant){(uint32_t)trainer, (uint32_t)samples, counted};
+            (fl_participant){(uint32_t)trainer, (uint32_t)samples, counted, 0};
         if (!counted)
             continue;
         scheduler->counted_weight += fl_recipe_weight(scheduler->recipe, (uint32_t)samples);

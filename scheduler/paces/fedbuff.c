@@ -177,9 +177,14 @@ static json_t *describe(const fl_seat *seat) {
     return json_integer(seat->staleness);
 }
 
-static size_t spare_scorers(const fl_recipe *recipe, size_t scorers) {
-    (void)recipe;
-    return scorers / 2;
+/* Half; or all that are downloading on a link that is known to be slower than the round was. */
+static size_t spare_scorers(const fl_scheduler *scheduler, const void *state, size_t scorers) {
+    const buffering *self = state;
+    size_t slow = 0;
+    for (const fl_credit *credit = scheduler->credits; credit < scheduler->credits + FL_MAX_CREDITS; credit++)
+        slow += credit->seat && credit->seat->task == FL__TASK__TASK_EVALUATE &&
+                self->trainers[credit->trainer].download_seconds > scheduler->phase_at - scheduler->round_at;
+    return FL_MAX(scorers / 2, slow);
 }
 
 const fl_pace fl_pace_fedbuff = {.is_chosen = is_chosen,

@@ -23,10 +23,12 @@ static bool close_round(fl_scheduler *scheduler, void *state) {
     return true;
 }
 
-/* The same share as of the cohort. */
-static size_t spare_scorers(const fl_recipe *recipe, size_t scorers) {
+/* The same share as of the cohort, but never all. */
+static size_t spare_scorers(const fl_scheduler *scheduler, const void *state, size_t scorers) {
+    (void)state;
+    const fl_recipe *recipe = scheduler->recipe;
     size_t cohort = (size_t)fl_recipe_cohort(recipe);
-    return (scorers * (size_t)recipe->federation.over_select + cohort - 1) / cohort;
+    return FL_MIN((scorers * (size_t)recipe->federation.over_select + cohort - 1) / cohort, scorers - 1);
 }
 
 const fl_pace fl_pace_over_selection = {

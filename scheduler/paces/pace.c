@@ -107,12 +107,13 @@ bool fl_pace_record(fl_scheduler *scheduler) {
 void fl_pace_hurry_scorers(fl_scheduler *scheduler) {
     fl_pacing *self = scheduler->pacing;
     size_t open = fl_seats_open(scheduler);
+    if (open == 0 || scheduler->round >= scheduler->last_round || scheduler->settings.virtual_trainers)
+        return;
     size_t spare = 0;
     EACH_WITH(spare_scorers, one) {
-        spare += one->pace->spare_scorers(scheduler->recipe, open + scheduler->seats_in[FL_DONE]);
+        spare += one->pace->spare_scorers(scheduler, one->state, open + scheduler->seats_in[FL_DONE]);
     }
-    if (open == 0 || open > spare || scheduler->seats_in[FL_DONE] == 0 ||
-        scheduler->round >= scheduler->last_round || scheduler->settings.virtual_trainers)
+    if (open > spare)
         return;
     double now = scheduler->machine.now;
     if (self->scored_for != scheduler->phase_at) {

@@ -30,7 +30,7 @@ typedef struct {
     const char *key;
     json_t *(*describe)(const fl_seat *seat);
     /* How many of these scorers an evaluation may close without. */
-    size_t (*spare_scorers)(const fl_recipe *recipe, size_t scorers);
+    size_t (*spare_scorers)(const fl_scheduler *scheduler, const void *state, size_t scorers);
 } fl_pace;
 
 extern const fl_pace fl_pace_over_selection, fl_pace_fedbuff, fl_pace_balance;

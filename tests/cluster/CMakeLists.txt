@@ -3,6 +3,7 @@ flurry_library(fl_cluster
   USES fl_client fl_scheduler_machine fl_server_machine)
 flurry_test(test_cluster SOURCES test_cluster.c USES fl_cluster)
 flurry_test(test_cluster_masking SOURCES test_cluster_masking.c USES fl_cluster)
+flurry_test(test_cluster_pacing SOURCES test_cluster_pacing.c USES fl_cluster)
 flurry_test(test_cluster_privacy SOURCES test_cluster_privacy.c USES fl_cluster)
 target_link_options(test_cluster_privacy PRIVATE LINKER:--wrap=fl_transfer_start)
 

@@ -16,6 +16,7 @@ void pretend_to_train(const scenario *plan, const fl_turn *turn, model *trained)
         fl_random_stream(state + (uint64_t)turn->turns, "turn", turn->trainer, (uint64_t)turn->round);
     float drawn = (float)fl_random_uniform(&random);
     float shift = drawn + trained->values[STEM] / 8 + trained->values[HEAD + 1] / 64;
+    shift *= turn->work > 0 ? (float)turn->work : 1;
     for (size_t i = 0; i < MODEL_VALUES; i++) {
         if (i >= HEAD && i < MEANS)
             trained->values[i] += i == HEAD ? 1 : drawn;
@@ -33,6 +34,7 @@ void pretend_to_train(const scenario *plan, const fl_turn *turn, model *trained)
 
 typedef struct {
     model global, trained;
+    model *earlier; /* by the round that produced each */
     float heads[MAX_TRAINERS][MEANS - HEAD];
     int64_t sum[MODEL_VALUES];
     double counted_changes[COUNTERS];
@@ -43,7 +45,8 @@ typedef struct {
         ties[COUNTERS]; /* rounds in which a counter's mean change was too near a half to say how it rounds */
 } replay;
 
-static json_t *parse_lines(const fl_text *metrics) {
+json_t *oracle_lines(const world *self) {
+    const fl_text *metrics = &self->metrics;
     json_t *lines = json_array();
     for (size_t at = 0, length = 0; at < metrics->size; at += length + 1) {
         length = strcspn(metrics->data + at, "\n");
@@ -64,28 +67,43 @@ static double weight_of(const world *self, const json_t *list) {
     return weight;
 }
 
-static void replay_turn(world *self, replay *state, uint32_t id, int64_t round, double total) {
-    state->trained = state->global;
+static json_t *entry_of(const json_t *line, const char *key, size_t place) {
+    return json_array_get(json_object_get(line, key), place);
+}
+
+/* The update at this place in the line's lists. Under FedBuff a fresh one weighs 2^30. */
+static void replay_turn(world *self, replay *state, const json_t *line, size_t place, double total) {
+    uint32_t id = id_of(entry_of(line, "trainers", place));
+    int64_t staleness = json_integer_value(entry_of(line, "staleness", place));
+    int64_t round = json_integer_value(json_object_get(line, "round")) - staleness;
+    if (round < 1 || round > self->plan.rounds) {
+        world_violate(self, "an update began in round %d", (int)round);
+        return;
+    }
+    double weight =
+        self->plan.buffer > 0 ? rint(0x1p30 / sqrt(1.0 + (double)staleness)) : self->plan.samples[id];
+    const model *start = &state->earlier[round - 1];
+    state->trained = *start;
     if (self->plan.typed)
         memcpy(state->trained.values + HEAD, state->heads[id], sizeof state->heads[id]);
     fl_turn turn = {.trainer = id,
                     .round = round,
                     .turns = state->turns[id]++,
+                    .work = json_number_value(entry_of(line, "work", place)),
                     .state = &state->states[id],
                     .has_state = true};
     pretend_to_train(&self->plan, &turn, &state->trained);
     memcpy(state->heads[id], state->trained.values + HEAD, sizeof state->heads[id]);
-    double scale = self->plan.samples[id] / total * 0x1p40;
+    double scale = weight / total * 0x1p40;
     for (size_t i = 0; i < MODEL_VALUES; i++) {
-        float delta = state->trained.values[i] - state->global.values[i];
+        float delta = state->trained.values[i] - start->values[i];
         if (isnan(delta))
             world_violate(self, "an update with NaN counted in round %d", (int)round);
         else
             state->sum[i] += llrint(delta * scale);
     }
     for (size_t i = 0; i < COUNTERS; i++)
-        state->counted_changes[i] +=
-            (double)(state->trained.counters[i] - state->global.counters[i]) * self->plan.samples[id];
+        state->counted_changes[i] += (double)(state->trained.counters[i] - start->counters[i]) * weight;
 }
 
 static void replay_mean(replay *state, bool typed, double counted, double total) {
@@ -111,18 +129,28 @@ static void replay_round(world *self, replay *state, const json_t *line, int64_t
     if (json_integer_value(json_object_get(line, "round")) != round)
         world_violate(self, "line %d of the metrics is not that round's", (int)round);
     double counted = weight_of(self, trainers);
-    double total = counted + weight_of(self, dropped);
-    size_t with_data = json_array_size(trainers);
+    const json_t *spare = json_object_get(line, "passed_over");
+    double total = counted + weight_of(self, dropped) + weight_of(self, spare);
+    size_t updates = json_array_size(trainers);
+    size_t with_data = updates + json_array_size(spare);
     for (size_t i = 0; i < json_array_size(dropped); i++) {
         const json_t *entry = json_array_get(dropped, i);
         state->exact &= strcmp(json_string_value(json_object_get(entry, "reason")), "not connected") != 0;
         with_data += self->plan.samples[id_of(entry)] > 0;
     }
-    if (2 * json_array_size(trainers) <= with_data ||
+    size_t wanted = (size_t)(self->plan.buffer > 0 ? self->plan.buffer : self->plan.per_round);
+    if (updates > wanted || (updates < wanted && self->plan.round_timeout == 0 && json_array_size(spare) > 0))
+        world_violate(self, "round %d has too many updates, or passed over one that it wanted", (int)round);
+    if ((updates < wanted && 2 * updates <= FL_MIN(with_data, wanted)) ||
         json_number_value(json_object_get(line, "samples")) != counted)
         world_violate(self, "round %d has too few updates, or the wrong sample count", (int)round);
-    for (size_t i = 0; i < json_array_size(trainers); i++)
-        replay_turn(self, state, id_of(json_array_get(trainers, i)), round, total);
+    if (self->plan.buffer > 0) {
+        counted = 0x1p30 * (double)updates;
+        total = 0x1p30 * self->plan.buffer;
+    }
+    state->earlier[round - 1] = state->global;
+    for (size_t i = 0; i < updates; i++)
+        replay_turn(self, state, line, i, total);
     replay_mean(state, self->plan.typed, counted, total);
     const json_t *scored = json_object_get(json_object_get(line, "test"), "last_weight");
     if (scored && fabs(json_number_value(scored) - state->global.values[MODEL_VALUES - 1]) > 1e-4)
@@ -168,11 +196,13 @@ static void check_ending(world *self, replay *state) {
 
 void oracle_check(world *self) {
     replay *state = calloc(1, sizeof *state);
-    json_t *lines = parse_lines(&self->metrics);
-    if (!state || !self->model || json_array_size(lines) != (size_t)self->plan.rounds) {
+    json_t *lines = oracle_lines(self);
+    model *earlier = calloc((size_t)self->plan.rounds, sizeof *earlier);
+    if (!state || !earlier || !self->model || json_array_size(lines) != (size_t)self->plan.rounds) {
         world_violate(self, "the job left no model, or not one line for each round");
     } else {
         state->exact = true;
+        state->earlier = earlier;
         model_start(&state->global, self->plan.typed);
         for (size_t id = 0; id < MAX_TRAINERS; id++)
             memcpy(state->heads[id], state->global.values + HEAD, sizeof state->heads[id]);
@@ -182,6 +212,7 @@ void oracle_check(world *self) {
         check_ending(self, state);
     }
     json_decref(lines);
+    free(earlier);
     free(state);
 }
 
@@ -195,8 +226,8 @@ static unsigned members_of(const world *self, const json_t *line, const char *ke
 }
 
 void oracle_compare(world *self, const world *undisturbed) {
-    json_t *ours = parse_lines(&self->metrics);
-    json_t *theirs = parse_lines(&undisturbed->metrics);
+    json_t *ours = oracle_lines(self);
+    json_t *theirs = oracle_lines(undisturbed);
     for (size_t i = 0; i < json_array_size(ours) && !self->redrawn; i++) {
         const json_t *a = json_array_get(ours, i);
         const json_t *b = json_array_get(theirs, i);

@@ -52,6 +52,8 @@ static fl_status train(fl_learner *learner, const fl_turn *turn, fl_error *error
     model_get(&trained, &weights);
     pretend_to_train(&learner_node(learner)->home->plan, turn, &trained);
     model_put(&trained, turn);
+    node *self = learner_node(learner);
+    self->busy_for = self->home->plan.work_seconds[turn->trainer] * (turn->work > 0 ? turn->work : 1);
     fl_metrics_add(turn->metrics, "loss", turn->trainer, 1);
     return FL_OK;
 }
@@ -66,6 +68,7 @@ static fl_status evaluate(fl_learner *learner, const fl_turn *turn, fl_error *er
     if (home->plan.typed && !atomic_load(turn->cancelled) && scored.values[HEAD] != (float)turn->turns)
         world_violate(home, "trainer %u scored round %" PRId64 " with the private tensors of another turn",
                       turn->trainer, turn->round);
+    learner_node(learner)->busy_for = home->plan.work_seconds[turn->trainer] / 10;
     fl_metrics_add(turn->metrics, "last_weight", scored.values[MODEL_VALUES - 1], 1);
     return FL_OK;
 }
@@ -159,19 +162,38 @@ void roles_check_disk(node *self) {
         world_violate(self->home, "%s keeps %d checkpoints", fl_peer_format(self->peer).text, checkpoints);
 }
 
+static void set_pace(fl_recipe *recipe, const scenario *plan) {
+    fl_error error;
+    json_t *keys = json_pack("{s:i, s:b}", "federation.over_select", plan->over_select,
+                             "federation.balance_work", plan->balanced);
+    if (plan->round_timeout > 0)
+        json_object_set_new(keys, "federation.round_timeout", json_real(plan->round_timeout));
+    if (plan->buffer > 0)
+        json_object_update_new(
+            keys, json_pack("{s:s, s:i}", "strategy.name", "fedbuff", "strategy.buffer", plan->buffer));
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(keys, key, value) {
+        require(fl_recipe_set_value(recipe, key, json_incref(value), &error), &error);
+    }
+    json_decref(keys);
+}
+
 static void make_job(world *self) {
     const scenario *plan = &self->plan;
-    char recipe[512];
+    char recipe[768];
     fl_format(recipe, sizeof recipe,
               "{seed: %" PRIu64
               ", rounds: %d, model: pretend, data: {path: none}, federation: {trainers: %d, per_round: %d,"
               " servers: %d, peer_timeout: %d, join_timeout: %d, give_up_after: 100000}, "
-              " privacy: {dp: %s, secure_aggregation: %s}}",
+              " privacy: {dp: %s, secure_aggregation: %s}, strategy: %s}",
               plan->seed, plan->rounds, plan->trainers, plan->per_round, plan->servers, plan->gentle ? 60 : 6,
-              plan->gentle ? 120 : 10, plan->dp ? plan->dp : "null", plan->masked ? "true" : "false");
+              plan->gentle ? 120 : 10, plan->dp ? plan->dp : "null", plan->masked ? "true" : "false",
+              plan->strategy ? plan->strategy : "{}");
     fl_job *job = &self->job;
     fl_error error;
     require(fl_recipe_parse(&job->recipe, recipe, strlen(recipe), "cluster.yaml", &error), &error);
+    set_pace(&job->recipe, plan);
     require(fl_recipe_resolve(&job->recipe, false, &error), &error);
     if (plan->one_credit) /* less than a recipe can ask for, since the model is so small */
         job->recipe.federation.transfer_memory = 0;

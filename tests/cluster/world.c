@@ -79,8 +79,9 @@ static void inspect(node *from, const node *to, const fl_packet *packet, const c
         world_violate(self, "%s sent a malformed message", fl_peer_format(from->peer).text);
         return;
     }
+    /* One download may join an upload that a round left behind at its timeout. */
     if (self->plan.one_credit && message->body_case == FL__MESSAGE__BODY_SERVER_ORDER &&
-        message->server_order->n_credits > 1)
+        message->server_order->n_credits > (self->plan.buffer > 0 && self->plan.round_timeout > 0 ? 2U : 1U))
         world_violate(self, "the scheduler granted more credits than the servers have room for");
     if (self->overhear)
         self->overhear(from, to, message);
@@ -89,6 +90,11 @@ static void inspect(node *from, const node *to, const fl_packet *packet, const c
     trace(from, "    %s -> %s, round %" PRIu64 "%s", body->name, fl_peer_format(to->peer).text,
           message->round, fate);
     fl_wire_free(message);
+}
+
+static double link_seconds(const node *a, const node *b) {
+    bool slowed = a->peer.kind == FL_TRAINER && b->peer.kind == FL_SERVER;
+    return slowed ? a->home->plan.link_seconds[a->peer.id] : 0;
 }
 
 /* Each copy takes its own time, so messages also overtake each other. */
@@ -101,7 +107,7 @@ static void transmit(node *from, node *to, const fl_packet *packet) {
         fl_bytes_retain(packet->header);
         fl_bytes_retain(packet->frame);
         double delay = self->plan.delay * chance(self) * (chance(self) < 0.02 ? 10 : 1);
-        schedule(to, self->now + delay,
+        schedule(to, self->now + delay + link_seconds(from, to) + link_seconds(to, from),
                  (pending_event){.kind = ARRIVAL, .from = from->peer, .packet = *packet});
     }
 }
@@ -129,12 +135,29 @@ static void perform(node *self, const fl_action *action) {
     }
 }
 
+/* A learner stops within a step. */
+static void end_cancelled_work(node *self) {
+    world *home = self->home;
+    for (pending_event **place = &home->events; self->busy_for > 0 && *place; place = &(*place)->next) {
+        pending_event *event = *place;
+        if (event->kind == TASK_ENDS && event->target == self && event->life == self->life &&
+            atomic_load(&event->task->cancelled)) {
+            *place = event->next;
+            schedule(self, home->now, *event);
+            free(event);
+            self->busy_for = 0;
+            return;
+        }
+    }
+}
+
 static void settle(node *self) {
     fl_machine *machine = self->machine;
     world *home = self->home;
     for (size_t i = 0; i < machine->action_count; i++)
         perform(self, &machine->actions[i]);
     fl_machine_clear_actions(machine);
+    end_cancelled_work(self);
     if (machine->ended) {
         trace(self, "EXITS %d: %s", machine->status, machine->error.message);
         if (machine->status != FL_OK)
@@ -195,9 +218,10 @@ static void deliver(node *self, pending_event *event) {
         return;
     }
     if (event->kind == TASK_RUNS) {
+        self->busy_for = 0;
         event->task->status = event->task->run(event->task, &event->task->error);
         roles_check_disk(self);
-        schedule(self, home->now + home->plan.delay * chance(home),
+        schedule(self, home->now + self->busy_for + home->plan.delay * chance(home),
                  (pending_event){.kind = TASK_ENDS, .task = event->task});
         return;
     }

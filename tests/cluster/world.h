@@ -29,13 +29,19 @@ typedef struct {
     uint64_t seed;
     int servers, trainers, per_round, rounds;
     uint32_t samples[MAX_TRAINERS];
-    int nan_trainer; /* sends NaN in even rounds; or -1 */
-    bool typed;      /* the model has statistics, counters, and frozen and private tensors */
-    bool pooled;     /* the job pools the scaling of one column */
-    bool one_credit; /* the servers have room for one transfer at a time */
-    bool gentle;     /* every fault is shorter than peer_timeout, so none may change the result */
-    bool masked;     /* secure aggregation */
-    const char *dp;  /* the recipe's privacy.dp, or NULL */
+    int nan_trainer;         /* sends NaN in even rounds; or -1 */
+    bool typed;              /* the model has statistics, counters, and frozen and private tensors */
+    bool pooled;             /* the job pools the scaling of one column */
+    bool one_credit;         /* the servers have room for one transfer at a time */
+    bool gentle;             /* every fault is shorter than peer_timeout, so none may change the result */
+    bool masked;             /* secure aggregation */
+    const char *dp;          /* the recipe's privacy.dp, or NULL */
+    const char *strategy;    /* the recipe's mapping, or NULL */
+    int over_select, buffer; /* a buffer makes the strategy fedbuff */
+    bool balanced;
+    double round_timeout;
+    /* For each trainer, beyond the rest: what all its steps take, and each message to or from a server. */
+    double work_seconds[MAX_TRAINERS], link_seconds[MAX_TRAINERS];
     double loss, duplication, delay, step_seconds, disk_seconds;
     fault faults[MAX_FAULTS];
     int fault_count;
@@ -54,6 +60,7 @@ typedef struct {
     fl_machine *machine; /* NULL while it is down */
     uint64_t life;       /* counts its starts, so that a dead process's events are dropped */
     double timer_at, frozen_until, isolated_until, cut_until;
+    double busy_for; /* what the task that has just run adds to its time, unless it is cancelled */
     bool exited;
     memory_store disk;
     fl_store *stores[1];
@@ -111,6 +118,7 @@ void roles_corrupt_newest_checkpoint(node *self);
 
 /* oracle.c: what trainers compute, and what the job must therefore give. */
 void pretend_to_train(const scenario *plan, const fl_turn *turn, model *trained);
+json_t *oracle_lines(const world *self);
 void oracle_check(world *self);
 void oracle_compare(world *self, const world *undisturbed);
 
