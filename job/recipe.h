@@ -174,6 +174,10 @@ bool fl_recipe_follows(const fl_recipe *recipe, const char *names);
 
 #define FL_ROBUST_STRATEGIES "median, trimmed_mean, krum"
 
+/* Whether an update holds each statistic's new value in place of its change. Stale changes would correct the
+ * same error again and again, and swing a variance to 0. */
+bool fl_recipe_sends_statistics_whole(const fl_recipe *recipe);
+
 /* The most trainers that work in one round. */
 int64_t fl_recipe_cohort(const fl_recipe *recipe);
 

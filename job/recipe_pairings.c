@@ -45,6 +45,7 @@ static const struct {
     {STRATEGY("scaffold"), COMPRESSION("bf16, int8, topk"), "the servers' control variate must stay the exact mean of the trainers'"},
     {STRATEGY("fedbuff"), OVER_SELECTED, "its rounds wait for nobody as it is; raise federation.per_round"},
     {STRATEGY("fedbuff"), BALANCED, "its rounds wait for nobody as it is"},
+    {STRATEGY("fedbuff"), {"federation.max_weight", NULL}, "an update's weight depends on its staleness alone"},
     {ROBUST, COMPRESSION("topk"), "most trainers would send 0 at each place, which hides who differs"},
     {ROBUST, BALANCED, "a slow trainer's shorter update would pass for an outlier"},
     {ROBUST, {"federation.max_weight", NULL}, "every update weighs the same"},

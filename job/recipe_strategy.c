@@ -10,6 +10,10 @@ bool fl_recipe_follows(const fl_recipe *recipe, const char *names) {
     return fl_choices_hold(names, recipe->strategy.name);
 }
 
+bool fl_recipe_sends_statistics_whole(const fl_recipe *recipe) {
+    return fl_recipe_follows(recipe, "fedbuff");
+}
+
 int64_t fl_recipe_cohort(const fl_recipe *recipe) {
     return recipe->federation.per_round + recipe->federation.over_select;
 }

@@ -81,6 +81,7 @@ static void apply_part(const application *block, size_t begin, size_t end, void 
     step.change = change;
     step.share = (double)server->sum_order.counted_weight / (double)population(server);
     step.dilution = (double)last_population / (double)population(server);
+    step.counted = (double)block->counted / (double)block->total;
     move(&step);
 }
 
@@ -103,7 +104,12 @@ void fl_server_apply_block(const fl_server *server, fl_range range, float *after
     size_t counters = fl_range_before(range, parts->counters);
     apply_part(&block, 0, controls, strategy->move);
     apply_part(&block, controls, statistics, strategy->move_controls);
-    apply_part(&block, statistics, counters, NULL);
+    application renewed = block;
+    if (fl_recipe_sends_statistics_whole(&server->settings.job->recipe)) {
+        memset(after + at + statistics, 0, (counters - statistics) * sizeof *after);
+        renewed.before = after;
+    }
+    apply_part(&renewed, statistics, counters, NULL);
     for (size_t i = at + fl_range_before(range, parts->variances); i < at + counters; i++)
         after[i] = after[i] > 0 ? after[i] : 0;
     fl_fixed_apply_counters(after + at + counters, before + at + counters, sum + counters,

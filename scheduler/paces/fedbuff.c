@@ -168,7 +168,6 @@ static bool close_round(fl_scheduler *scheduler, void *state) {
     }
     self->may_wait = FL_MAX(self->may_wait - (now - self->closing_at), 0);
     self->earned_until = now;
-    scheduler->counted_weight = (uint64_t)FRESH_WEIGHT * scheduler->seats_in[FL_DONE];
     fl_seats_arrange(scheduler);
     return true;
 }

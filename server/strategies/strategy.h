@@ -21,6 +21,7 @@ typedef struct {
     /* For controls. As fractions of all trainers' weight: that of the round's trainers, and what all
      * trainers' was a round ago. */
     double share, dilution;
+    double counted; /* the weight of the round's updates, as a fraction of what the round had room for */
 } fl_step;
 
 /* The same values in each of a round's updates. */

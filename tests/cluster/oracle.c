@@ -71,14 +71,19 @@ static json_t *entry_of(const json_t *line, const char *key, size_t place) {
     return json_array_get(json_object_get(line, key), place);
 }
 
-/* The update at this place in the line's lists. Under FedBuff a fresh one weighs 2^30. */
-static void replay_turn(world *self, replay *state, const json_t *line, size_t place, double total) {
+/* Under FedBuff a statistic becomes the mean of the trainers' own, and not of their changes. */
+static bool is_renewed(const scenario *plan, size_t index) {
+    return plan->buffer > 0 && plan->typed && (index < STEM || (index >= MEANS && index < BIAS));
+}
+
+/* The update at this place in the line's lists, and its weight. Under FedBuff a fresh one weighs 2^30. */
+static double replay_turn(world *self, replay *state, const json_t *line, size_t place, double total) {
     uint32_t id = id_of(entry_of(line, "trainers", place));
     int64_t staleness = json_integer_value(entry_of(line, "staleness", place));
     int64_t round = json_integer_value(json_object_get(line, "round")) - staleness;
     if (round < 1 || round > self->plan.rounds) {
         world_violate(self, "an update began in round %d", (int)round);
-        return;
+        return 0;
     }
     double weight =
         self->plan.buffer > 0 ? rint(0x1p30 / sqrt(1.0 + (double)staleness)) : self->plan.samples[id];
@@ -100,17 +105,22 @@ static void replay_turn(world *self, replay *state, const json_t *line, size_t p
         if (isnan(delta))
             world_violate(self, "an update with NaN counted in round %d", (int)round);
         else
-            state->sum[i] += llrint(delta * scale);
+            state->sum[i] += llrint((is_renewed(&self->plan, i) ? delta + start->values[i] : delta) * scale);
     }
     for (size_t i = 0; i < COUNTERS; i++)
         state->counted_changes[i] += (double)(state->trained.counters[i] - start->counters[i]) * weight;
+    return weight;
 }
 
-static void replay_mean(replay *state, bool typed, double counted, double total) {
+static void replay_mean(replay *state, const scenario *plan, double counted, double total) {
+    bool typed = plan->typed;
     for (size_t i = 0; i < MODEL_VALUES; i++) {
         float *value = &state->global.values[i];
-        if (!typed || model_is_shared(i))
-            *value = (float)(*value + (double)state->sum[i] * (total / counted * 0x1p-40));
+        double mean = (double)state->sum[i] * (total / counted * 0x1p-40);
+        if (is_renewed(plan, i))
+            *value = (float)mean;
+        else if (!typed || model_is_shared(i))
+            *value = (float)(*value + (plan->buffer > 0 ? counted / total : 1) * mean);
         if (typed && i < STEM && *value < 0)
             *value = 0;
         state->sum[i] = 0;
@@ -144,14 +154,13 @@ static void replay_round(world *self, replay *state, const json_t *line, int64_t
     if ((updates < wanted && 2 * updates <= FL_MIN(with_data, wanted)) ||
         json_number_value(json_object_get(line, "samples")) != counted)
         world_violate(self, "round %d has too few updates, or the wrong sample count", (int)round);
-    if (self->plan.buffer > 0) {
-        counted = 0x1p30 * (double)updates;
+    if (self->plan.buffer > 0)
         total = 0x1p30 * self->plan.buffer;
-    }
+    counted = 0;
     state->earlier[round - 1] = state->global;
     for (size_t i = 0; i < updates; i++)
-        replay_turn(self, state, line, i, total);
-    replay_mean(state, self->plan.typed, counted, total);
+        counted += replay_turn(self, state, line, i, total);
+    replay_mean(state, &self->plan, counted, total);
     const json_t *scored = json_object_get(json_object_get(line, "test"), "last_weight");
     if (scored && fabs(json_number_value(scored) - state->global.values[MODEL_VALUES - 1]) > 1e-4)
         world_violate(self, "the model is not the mean of the updates that counted, as scored in round %d",

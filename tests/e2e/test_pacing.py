@@ -41,7 +41,7 @@ class Site:
 
 
 def assert_replays(job, job_dir):
-    """FedBuff's x += server_lr / K * sum of (1 + staleness)^-power * delta, or else FedAvg's mean."""
+    """FedBuff's x += server_lr / 2 * sum of (1 + staleness)^-power * delta, or else FedAvg's mean."""
     settings = job.settings
     sites = [Site(job.folder / f"data/{trainer}") for trainer in range(len(job.trainers))]
     models = [np.zeros((10, 784))]
@@ -50,7 +50,7 @@ def assert_replays(job, job_dir):
         staleness, work = line.get("staleness", [0] * len(ids)), line.get("work", [1] * len(ids))
         if "strategy.name" in settings:
             scales = (1.0 + np.array(staleness)) ** -settings.get("strategy.staleness_power", 0.5)
-            scales *= settings.get("strategy.server_lr", 1) / len(ids)
+            scales *= settings.get("strategy.server_lr", 1) / 2
         else:
             scales = np.array([len(sites[trainer].x) for trainer in ids]) / line["samples"]
         deltas = [

@@ -262,6 +262,9 @@ static fl_status train(fl_client *client, fl_turn *turn, char *record, fl_error 
     if (atomic_load(turn->cancelled))
         return FL_OK;
     FL_TRY(fl_guard_release(&client->guard, turn, work->run, &client->warning, error));
+    if (fl_recipe_sends_statistics_whole(&client->settings.job->recipe))
+        for (int64_t i = turn->parts->statistics; i < turn->parts->counters; i++)
+            turn->delta[i] += turn->weights[i];
     FL_TRY(fl_compressor_run(&client->compressor, turn,
                              record ? (void *)(record + residual_place(client)) : NULL, error));
     if (!record)
