@@ -5,7 +5,7 @@ flurry_library(fl_scheduler_machine
           ledger.c orders.c pooling.c record.c reports.c round.c scheduler.c seats.c secrecy.c spending.c
           census.c journal_scales.c view.c waiting.c
           best_file.c krum.c standing.c stopping.c
-          masking.c seal.c unmasking.c
+          masking.c seal.c traffic.c unmasking.c
           paces/balance.c paces/fedbuff.c paces/over_selection.c paces/pace.c
   USES fl_job fl_privacy fl_protocol fl_scoring PkgConfig::SQLITE)
 add_subdirectory(watch)

@@ -124,8 +124,6 @@ static void judge(fl_scheduler *scheduler, fl_credit *credit, fl_squares squares
     fl_seat *seat = credit->seat;
     double most = fl_secrecy_holds(scheduler) ? scheduler->recipe->privacy.dp.clip
                                               : scheduler->recipe->federation.max_update_norm;
-    scheduler->bytes_up += (uint64_t)scheduler->slicing.values * fl_recipe_update_width(scheduler->recipe);
-    fl_ledger_change(scheduler, seat->trainer)->uploads++;
     if (most > 0 && fl_fixed_norm(squares) > most) {
         fl_seat_drop(scheduler, seat, FL_DROP_REFUSED, "update has norm %.6g, over %s (%g)",
                      fl_fixed_norm(squares),

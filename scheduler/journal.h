@@ -51,7 +51,9 @@ typedef struct {
 
 /* One trainer's totals over the job, and its latest figures, which are NaN while it has none. */
 typedef struct {
-    uint32_t trainer, samples, turns, downloads, uploads, drops;
+    uint32_t trainer, samples, turns, drops;
+    uint32_t downloads, uploads; /* all that a journal from before bytes were counted says; otherwise 0 */
+    uint64_t bytes_up, bytes_down;
     uint32_t device; /* its index among the job's, plus one; or 0 */
     uint32_t reason_round;
     fl_bytes *reason; /* a string: why it was last dropped or lost; or NULL */

@@ -15,6 +15,7 @@ fl_status fl_journal_prepare_figures(fl_journal *journal, fl_error *error) {
         " trainer INTEGER PRIMARY KEY, samples INTEGER, turns INTEGER, downloads INTEGER, uploads INTEGER,"
         " drops INTEGER, reason_round INTEGER, device INTEGER);"
         "CREATE TABLE IF NOT EXISTS epsilons (epsilon REAL, trainer INTEGER PRIMARY KEY);"
+        "CREATE TABLE IF NOT EXISTS traffic (trainer INTEGER PRIMARY KEY, up INTEGER, down INTEGER);"
         "DELETE FROM accounts WHERE NOT EXISTS (SELECT * FROM rounds)",
         error);
 }
@@ -37,6 +38,11 @@ fl_status fl_journal_add_figures(fl_journal *journal, const fl_round_record *rec
                        .real_count = FL_COUNT(reals),
                        .numbers = {one->trainer, one->samples, one->turns, one->downloads, one->uploads,
                                    one->drops, one->reason_round, one->device}},
+            error));
+        FL_TRY(fl_database_ask(
+            journal,
+            (fl_query){.sql = "REPLACE INTO traffic VALUES (?, ?, ?)",
+                       .numbers = {one->trainer, (int64_t)one->bytes_up, (int64_t)one->bytes_down}},
             error));
         if (one->epsilon > 0)
             FL_TRY(fl_database_ask(journal,
@@ -80,14 +86,17 @@ static void take_account(void *context, sqlite3_stmt *row) {
                                               .drops = count_at(row, 10),
                                               .reason_round = count_at(row, 11),
                                               .device = count_at(row, 12),
-                                              .epsilon = sqlite3_column_double(row, 13)});
+                                              .epsilon = sqlite3_column_double(row, 13),
+                                              .bytes_up = (uint64_t)sqlite3_column_int64(row, 14),
+                                              .bytes_down = (uint64_t)sqlite3_column_int64(row, 15)});
 }
 
 fl_status fl_journal_each_account(fl_journal *journal, fl_account_visitor visitor, void *context,
                                   fl_error *error) {
     return fl_database_ask(journal,
-                           (fl_query){.sql = "SELECT accounts.*, epsilon FROM accounts LEFT JOIN epsilons "
-                                             "USING (trainer) ORDER BY trainer",
+                           (fl_query){.sql = "SELECT accounts.*, epsilon, up, down FROM accounts"
+                                             " LEFT JOIN epsilons USING (trainer)"
+                                             " LEFT JOIN traffic USING (trainer) ORDER BY trainer",
                                       .on_row = take_account,
                                       .context = &(visit){.account = visitor, .context = context}},
                            error);

@@ -41,6 +41,10 @@ static void load_account(void *context, fl_account account) {
         fl_bytes_release(account.reason);
         return;
     }
+    uint64_t values = (uint64_t)scheduler->slicing.values;
+    account.bytes_up += account.uploads * values * fl_recipe_update_width(scheduler->recipe);
+    account.bytes_down += account.downloads * values * sizeof(float);
+    account.uploads = account.downloads = 0;
     list(&scheduler->ledger, account.trainer)->account = account;
     scheduler->ledger.most_epsilon = FL_MAX(scheduler->ledger.most_epsilon, account.epsilon);
     scheduler->members[account.trainer].turns = account.turns; /* until the journal's participants are read */

@@ -88,6 +88,7 @@ void fl_order_server(fl_scheduler *scheduler, uint32_t server) {
     order.noise = scheduler->secrecy.budget.plan.turn.noise;
     order.population = fl_members_weight(scheduler);
     order.checkpoint = scheduler->checkpoint;
+    order.statement = scheduler->servers[server].statement;
     order.finished = scheduler->finished_before || (scheduler->phase == FL_CLOSING && !scheduler->failure[0]);
     Fl__Checkpoint masked_sum;
     fl_unmasking_order(scheduler, &order, &masked_sum);

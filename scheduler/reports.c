@@ -129,11 +129,8 @@ static void take_result(fl_scheduler *scheduler, fl_seat *seat, const Fl__Traine
 static void follow_seat(fl_scheduler *scheduler, fl_seat *seat, const Fl__TrainerReport *report) {
     bool holds =
         report->held_generation == scheduler->generation && (int64_t)report->held_round == seat->model_round;
-    if (holds && seat->state == FL_DOWNLOADING) {
-        scheduler->bytes_down += (uint64_t)scheduler->slicing.values * sizeof(float);
-        fl_ledger_change(scheduler, seat->trainer)->downloads += scheduler->task != FL__TASK__TASK_FINISH;
+    if (holds && seat->state == FL_DOWNLOADING)
         fl_seat_move(scheduler, seat, FL_WORKING);
-    }
     if (seat->state == FL_WORKING && report->done == seat->assignment &&
         scheduler->task != FL__TASK__TASK_FINISH)
         take_result(scheduler, seat, report);
@@ -261,6 +258,7 @@ void fl_take_server_report(fl_scheduler *scheduler, const fl_event *event) {
     take_port(scheduler, id, report->port);
     if (freshness == FL_NEW_PROCESS && known)
         fl_recover(scheduler);
+    fl_traffic_take_report(scheduler, server, report);
     take_credit_states(scheduler, server, report);
     fl_credits_review(scheduler);
     fl_krum_hear(scheduler, event);

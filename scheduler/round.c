@@ -295,7 +295,7 @@ static void advance_evaluating(fl_scheduler *scheduler) {
     fl_pace_hurry_scorers(scheduler);
     if (is_late(scheduler))
         drop_stragglers(scheduler);
-    if (fl_seats_open(scheduler) > 0)
+    if (fl_seats_open(scheduler) > 0 || !fl_traffic_settle(scheduler))
         return;
     if (!fl_record_evaluation(scheduler)) {
         fl_halt(scheduler,

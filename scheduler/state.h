@@ -62,6 +62,8 @@ typedef struct {
     uint64_t generation, checkpointed, stored_sum;
     int64_t model_round;
     bool restore_failed;
+    uint64_t statement; /* of its traffic, that is awaited; or 0 */
+    bool owes_another;  /* once that has come */
     fl_credit_view credits[FL_MAX_CREDITS];
 } fl_server_view;
 
@@ -230,6 +232,7 @@ typedef struct {
     int redraws;
     double round_at;
     uint64_t bytes_up, bytes_down;
+    fl_durable_round metered; /* the last whose closing statements were asked for */
     json_t *line;
     fl_round_record *record;
 
@@ -409,6 +412,12 @@ void fl_record_training(fl_scheduler *scheduler);
 /* False if the model scored, and nowhere finitely. */
 bool fl_record_evaluation(fl_scheduler *scheduler);
 void fl_record_finish(fl_scheduler *scheduler);
+
+/* traffic.c: the bytes that servers counted, booked to the open round and to each trainer. */
+void fl_traffic_ask(fl_scheduler *scheduler);
+/* Call it when the round has no more to move. True once all that it moved is booked. */
+bool fl_traffic_settle(fl_scheduler *scheduler);
+void fl_traffic_take_report(fl_scheduler *scheduler, fl_server_view *server, const Fl__ServerReport *report);
 
 /* ledger.c */
 fl_account fl_account_empty(uint32_t trainer);

@@ -30,6 +30,7 @@ void fl_unmasking_start(fl_scheduler *scheduler) {
         masking->sum.binding = one->binding;
         fl_places_add(&masking->sum.survivors, place);
     }
+    fl_traffic_ask(scheduler); /* so that the seal has the round's uploads */
     fl_scheduler_enter(scheduler, FL_UNMASKING);
     fl_masking_ask(scheduler, FL__STEP__STEP_SIGN);
 }

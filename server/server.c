@@ -26,6 +26,7 @@ static void report(fl_server *server, bool heartbeat) {
     body.model_round = (uint64_t)server->round;
     body.checkpointed = server->checkpointed;
     body.stored_sum = server->stored_sum;
+    fl_meter_fill_report(&server->machine.meter, &body);
     body.credits = listed;
     body.leaving = server->machine.ended;
     if (server->machine.ended && server->machine.status != FL_OK && !server->machine.dismissed)

@@ -25,9 +25,8 @@ static void add_progress(const fl_scene *scene, fl_text *text) {
         {"flurry_epsilon", "The privacy spent so far; the largest over trainers.", view->epsilon},
         {"flurry_updates_total", "Updates that counted.", total(scene, "trainers")},
         {"flurry_drops_total", "Times that a trainer was dropped from a round.", total(scene, "dropped")},
-        {"flurry_uploaded_bytes_total", "Tensor bytes from trainers to servers.", total(scene, "bytes_up")},
-        {"flurry_downloaded_bytes_total", "Tensor bytes from servers to trainers.",
-         total(scene, "bytes_down")}};
+        {"flurry_uploaded_bytes_total", "Bytes from trainers to servers.", total(scene, "bytes_up")},
+        {"flurry_downloaded_bytes_total", "Bytes from servers to trainers.", total(scene, "bytes_down")}};
     for (size_t i = 0; i < FL_COUNT(figures); i++)
         if (!isnan(figures[i].value))
             fl_prometheus_single(text, figures[i].name, figures[i].help, figures[i].value);
@@ -62,13 +61,19 @@ static void add_trainers(const fl_scene *scene, fl_text *text) {
         {"flurry_trainer_updates_total", "Its updates that counted."},
         {"flurry_trainer_drops_total", "Rounds that it was dropped from."},
         {"flurry_trainer_samples_per_second", "Its speed when it last trained."},
+        {"flurry_trainer_uploaded_bytes_total", "Bytes from it to servers."},
+        {"flurry_trainer_downloaded_bytes_total", "Bytes from servers to it."},
         {"flurry_trainer_epsilon", "The privacy that it has spent."}};
     size_t count = view->is_secret ? 1 : FL_COUNT(families) - (isnan(view->epsilon) ? 1 : 0);
     for (size_t family = 0; family < count; family++) {
         fl_prometheus_family(text, families[family][0], families[family][1]);
         for (const fl_trainer_view *one = view->trainers; one < view->trainers + view->trainer_count; one++) {
             const double values[] = {one->state < FL_SEEN_SILENT || one->state == FL_SEEN_DROPPED,
-                                     one->account.turns, one->account.drops, one->account.speed,
+                                     one->account.turns,
+                                     one->account.drops,
+                                     one->account.speed,
+                                     (double)one->account.bytes_up,
+                                     (double)one->account.bytes_down,
                                      one->account.epsilon};
             char id[16];
             fl_format(id, sizeof id, "%u", one->account.trainer);

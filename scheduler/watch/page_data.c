@@ -133,8 +133,8 @@ static void add_trainers(const fl_scene *scene, fl_text *text) {
         add_number(text, NULL, COARSE, account->speed);
         add_number(text, NULL, COARSE, account->loss);
         add_number(text, NULL, COARSE, account->score);
-        add_number(text, NULL, FINE, fl_scene_traffic(scene, account->uploads, true) + hidden);
-        add_number(text, NULL, FINE, fl_scene_traffic(scene, account->downloads, false) + hidden);
+        add_number(text, NULL, FINE, (double)account->bytes_up + hidden);
+        add_number(text, NULL, FINE, (double)account->bytes_down + hidden);
         add_text(text, NULL, account->device - 1 < FL_MAX_DEVICES ? view->devices[account->device - 1] : "");
         add_text(text, NULL, account->reason ? account->reason->data : "");
         add_count(text, NULL, account->reason_round);

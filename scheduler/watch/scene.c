@@ -10,8 +10,3 @@ double fl_scene_seconds_left(const fl_scene *scene) {
     double rounds = (double)FL_MAX(scene->job->recipe.rounds - view->finished_round, 0);
     return rounds * pace - (view->in_round ? FL_MIN(view->round_seconds, pace) : 0);
 }
-
-double fl_scene_traffic(const fl_scene *scene, uint32_t transfers, bool up) {
-    size_t width = up ? fl_recipe_update_width(&scene->job->recipe) : sizeof(float);
-    return (double)transfers * (double)scene->job->parts.size * (double)width;
-}

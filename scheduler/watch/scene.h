@@ -17,9 +17,6 @@ typedef struct {
 /* NaN if the job has ended, or is stalled, or has no round to judge by. */
 double fl_scene_seconds_left(const fl_scene *scene);
 
-/* The bytes of that many transfers of the model. */
-double fl_scene_traffic(const fl_scene *scene, uint32_t transfers, bool up);
-
 /* page_data.c: the JSON that the page draws. It holds no '<', so it can stand inside a <script>. */
 void fl_scene_add_json(const fl_scene *scene, fl_text *text);
 

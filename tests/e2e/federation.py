@@ -32,6 +32,14 @@ def read_metrics(job_dir):
     return [json.loads(line) for line in lines if line.endswith("\n")]
 
 
+def carries(counted, tensor_bytes, frames):
+    """Whether a byte count is that of these tensors, and of the headers and probes around that many frames.
+
+    test_traffic.py checks the count to the byte.
+    """
+    return tensor_bytes + 40 * frames < counted < tensor_bytes + 700 * frames
+
+
 def reserve_port():
     """While the socket is open nobody else is given its port, but a role can still listen on it."""
     holder = socket.socket()

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from federation import assignments, read_metrics
+from federation import assignments, carries, read_metrics
 from PIL import Image, ImageDraw
 from safetensors.numpy import load_file
 from support import refused, run, run_json, snapshot
@@ -222,4 +222,6 @@ def test_a_resnet_averages_its_statistics_and_sends_no_frozen_tensor(make_job):
     variance = "backbone.body.layer1.0.bn1.running_var"
     assert not np.array_equal(first[variance], second[variance]) and second[variance].min() > 0
     shared = sum(tensor.nbytes for name, tensor in first.items() if name not in kept)
-    assert read_metrics(job.folder / "undisturbed")[-1]["bytes_up"] == 2 * shared
+    assert carries(
+        read_metrics(job.folder / "undisturbed")[-1]["bytes_up"], 2 * shared, 2 * (1 + shared // 2**20)
+    )

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from federation import assignments
+from federation import assignments, carries
 from rogue import Rogue
 from safetensors.numpy import load_file, save_file
 from support import refused, run, run_json
@@ -97,7 +97,9 @@ def test_each_kind_is_averaged_in_its_own_way_and_saved_in_its_own_type(job):
             np.testing.assert_allclose(values, expected[name], atol=3e-7)
         else:
             np.testing.assert_array_equal(values, expected[name], name)
-    assert [line["bytes_up"] for line in job.metrics()] == [2 * 4 * (5019 + 6 + 1 + 2 * 6)] * 2
+    assert [carries(line["bytes_up"], 2 * 4 * (5019 + 6 + 1 + 2 * 6), 2) for line in job.metrics()] == [
+        True
+    ] * 2
 
     content = job.model()
     header = json.loads(content[8 : 8 + struct.unpack_from("<Q", content)[0]])

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from federation import assignments, read_metrics
+from federation import assignments, carries, read_metrics
 from ledgers import epsilons, read_ledger, steps_charged
 from own_code import external_job, needs_plain_build, start_own, write_script
 from relay import Relay
@@ -30,7 +30,8 @@ def test_real_processes_give_the_bits_of_the_unmasked_run(make_job, servers):
     assert job.model() == (plain / "model.safetensors").read_bytes()
     for masked, unmasked in zip(job.metrics(), read_metrics(plain), strict=True):
         assert all(masked[key] == unmasked[key] for key in ("trainers", "samples", "train", "test"))
-        assert masked["bytes_up"] == 2 * unmasked["bytes_up"]
+        assert carries(unmasked["bytes_up"], 3 * 4 * 199210, 3 * 2)
+        assert carries(masked["bytes_up"], 3 * 8 * 199210, 3 * max(servers, 2))
 
 
 @pytest.mark.parametrize(

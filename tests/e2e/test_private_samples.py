@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from clicks import lines_text, make_sessions, write
-from federation import assignments, read_metrics, wait_until
+from federation import assignments, carries, read_metrics, wait_until
 from ledgers import epsilons, ledger_path, read_ledger, steps_charged
 from own_code import needs_plain_build, run_python, write_script
 from rogue import Rogue
@@ -176,7 +176,8 @@ def test_nothing_leaves_a_trainer_that_cannot_write_its_ledger(make_job):
     (job.dir / "state/trainer0/.privacy.ledger.partial/in the way").mkdir(parents=True)
     job.start().wait("trainer0", status=1).wait()
     assert "privacy.ledger" in job.log("trainer0")
-    assert [(line["trainers"], line["bytes_up"]) for line in job.metrics()] == [([1], 7850 * 4)] * 3
+    assert [line["trainers"] for line in job.metrics()] == [[1]] * 3
+    assert all(carries(line["bytes_up"], 7850 * 4, 2) for line in job.metrics())
 
 
 def test_a_spent_trainer_sits_out_and_the_rest_go_on(make_job):

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from federation import assignments, read_metrics
+from federation import assignments, carries, read_metrics
 from safetensors.numpy import load_file, save_file
 from support import read_split, refused, run, run_json
 from test_detection import detection_job
@@ -63,7 +63,7 @@ def test_the_job_equals_a_replay_in_numpy_and_sends_only_what_is_shared(make_job
         models = [model | mean for model in models]
         losses = [loss_and_gradients(model, *read_shard(job, i, "t10k"))[0] for i, model in enumerate(models)]
         assert line["test"]["loss"] == pytest.approx(np.mean(losses), rel=1e-5)
-        assert line["bytes_up"] == 3 * 4 * (16 + 256 + 16)
+        assert carries(line["bytes_up"], 3 * 4 * (16 + 256 + 16), 3)
         assert line["bytes_down"] <= 2 * line["bytes_up"]
     for name, values in job.weights().items():
         np.testing.assert_allclose(values, (start | mean)[name], atol=2e-6 * (name in shared), rtol=0)

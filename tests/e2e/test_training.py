@@ -7,7 +7,7 @@ import urllib.request
 import numpy as np
 import pytest
 import yaml
-from federation import assignments, read_metrics, reserve_port, wait_until
+from federation import assignments, carries, read_metrics, reserve_port, wait_until
 from safetensors.numpy import load_file, save_file
 from support import read_split, run, run_json, write_digits
 
@@ -113,7 +113,7 @@ def test_a_job_leaves_its_results_and_each_site_gets_the_model(make_job):
     assert [line["round"] for line in lines if "test" in line] == [2, 4, 5]
     for line in lines:
         assert (line["trainers"], line["dropped"], line["samples"]) == ([0, 1, 2], [], 400)
-        assert line["bytes_up"] == 3 * 7850 * 4
+        assert carries(line["bytes_up"], 3 * 7850 * 4, 3)
     scores = [
         run_json("fl_model", "eval", job.dir / "model.safetensors", "--data", job.folder / f"data/{i}")
         for i in range(3)
@@ -170,7 +170,9 @@ def test_cohorts_are_even_and_only_they_evaluate_if_asked(tmp_path, digits):
     settings = {"data.path": str(digits), "federation.trainers": 10, "federation.per_round": 3, "rounds": 200}
     run("fl_sim", "mnist_softmax", *assignments(settings | {"evaluate.trainers": "cohort"}), cwd=tmp_path)
     lines = read_metrics(tmp_path / "runs/mnist_softmax")
-    assert all(len(set(line["trainers"])) == 3 and line["bytes_down"] == 6 * 7850 * 4 for line in lines)
+    assert all(
+        len(set(line["trainers"])) == 3 and carries(line["bytes_down"], 6 * 7850 * 4, 6) for line in lines
+    )
     turns = np.bincount([trainer for line in lines for trainer in line["trainers"]])
     assert len(turns) == 10 and turns.min() > 35 and turns.max() < 85  # 60, give or take four deviations
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 import watching
-from federation import assignments, read_metrics, wait_until
+from federation import assignments, carries, read_metrics, wait_until
 from support import ROOT, program, refused, run
 from watching import (
     ACTIVITIES,
@@ -68,7 +68,10 @@ def test_every_role_is_scraped_and_a_stalled_job_names_whom_it_awaits(make_job):
     figures, lines = scrape(address), job.metrics()
     assert figures["flurry_stalled"] == 1 and figures["flurry_rounds_committed"] == len(lines)
     assert figures["flurry_metric", "test", "accuracy"] == lines[-1]["test"]["accuracy"]
-    assert figures["flurry_uploaded_bytes_total"] == len(lines) * 3 * MODEL_BYTES
+    assert figures["flurry_uploaded_bytes_total"] == sum(line["bytes_up"] for line in lines)
+    for id in "012":
+        assert figures["flurry_trainer_uploaded_bytes_total", id] > len(lines) * MODEL_BYTES
+    assert carries(lines[0]["bytes_up"], 3 * MODEL_BYTES, 3)
     assert [figures["flurry_trainer_connected", id] for id in "012"] == [1, 1, 0]
     assert [figures["flurry_trainer_updates_total", id] for id in "012"] == [len(lines)] * 3
     spent = sum(figures["flurry_round_seconds_total", activity] for activity in ACTIVITIES)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import torch
-from federation import Job, read_metrics
+from federation import Job, carries, read_metrics
 from own_code import run_python, simulate, start_own
 from safetensors.torch import load_file, load_model, save_file, save_model
 from support import ROOT, write_digits
@@ -85,7 +85,7 @@ def test_tied_weights_however_they_were_saved(tmp_path, caplog, save, copies):
     [model, _], metrics = federate(tmp_path, trainer)
     assert model[1].weight is model[0].weight
     torch.testing.assert_close(model[1].weight, start[0].weight + 14)
-    assert metrics[0]["bytes_up"] == 2 * 4 * 200 * copies
+    assert carries(metrics[0]["bytes_up"], 2 * 4 * 200 * copies, 2)
     assert ("the job carries both" in caplog.text) == (copies == 2)
     if copies == 1:
         load_model(start, tmp_path / "job/model.safetensors")
@@ -135,7 +135,7 @@ def test_lora_sends_only_its_adapters(tmp_path, whole):
         return model
 
     [model, _], metrics = federate(tmp_path, trainer, frozen=["*", "!lora_*"] if whole else [])
-    assert metrics[0]["bytes_up"] == 2 * 4 * 256
+    assert carries(metrics[0]["bytes_up"], 2 * 4 * 256, 2)
     assert torch.equal(model.weight, start.weight)
     assert model(torch.eye(64)).square().mean() < start(torch.eye(64)).square().mean()
 

@@ -12,9 +12,17 @@
 
 /* Only these move: job_dir may hold the user's own files too. job.json goes last, so that a run that is half
  * moved is still known for what it is. */
-static const char *const entries[] = {"model.safetensors", "metrics.jsonl", "summary.json", "report.html",
-                                      "tensorboard",       "state",         "logs",         "config",
-                                      "recipe.yaml",       "job.json"};
+static const char *const entries[] = {"model.safetensors",
+                                      "best.safetensors",
+                                      "metrics.jsonl",
+                                      "summary.json",
+                                      "report.html",
+                                      "tensorboard",
+                                      "state",
+                                      "logs",
+                                      "config",
+                                      "recipe.yaml",
+                                      "job.json"};
 
 /* Beside job_dir if that can be, and otherwise inside it. */
 static fl_status make_shelf(const char *folder, fl_path *shelf, fl_error *error) {
