@@ -1,4 +1,4 @@
-foreach(name models network kernels sessions draws memory branches stages private)
+foreach(name models network kernels sessions draws memory branches stages private transform)
   flurry_test(test_nn_${name} SOURCES test_${name}.c scenery.c trial.c USES fl_nn)
 endforeach()
 target_link_options(test_nn_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
