@@ -8,7 +8,7 @@
 
 enum { MAX_PAIRS = FL_MAX_ROBUST_COHORT * (FL_MAX_ROBUST_COHORT - 1) / 2 };
 
-struct fl_krum {
+struct fl_krum_choice {
     uint64_t attempt;
     size_t count, chosen_count;
     uint32_t compared[FL_MAX_ROBUST_COHORT], chosen[FL_MAX_ROBUST_COHORT]; /* ascending */
@@ -29,8 +29,8 @@ static int by_id(const void *a, const void *b) {
 }
 
 /* NULL unless a sum is to be applied. The first call for an attempt lists the updates that count. */
-static fl_krum *current(const fl_scheduler *scheduler) {
-    fl_krum *self = scheduler->krum;
+static fl_krum_choice *current(const fl_scheduler *scheduler) {
+    fl_krum_choice *self = scheduler->krum;
     if (!self || scheduler->phase != FL_APPLYING)
         return NULL;
     if (self->attempt == scheduler->attempt)
@@ -54,7 +54,7 @@ static int by_size(const void *a, const void *b) {
            (*(const fl_squares *)a < *(const fl_squares *)b);
 }
 
-static fl_squares score(const fl_krum *self, size_t one, size_t neighbours) {
+static fl_squares score(const fl_krum_choice *self, size_t one, size_t neighbours) {
     fl_squares row[FL_MAX_ROBUST_COHORT];
     size_t count = 0;
     for (size_t other = 0; other < self->count; other++) {
@@ -71,7 +71,7 @@ static fl_squares score(const fl_krum *self, size_t one, size_t neighbours) {
 
 /* A round that lacks trainers may still have all the bad ones, so f stays while most of the updates are good.
  * Of equal scores, the lower id wins. */
-static void choose(fl_scheduler *scheduler, fl_krum *self) {
+static void choose(fl_scheduler *scheduler, fl_krum_choice *self) {
     const fl_recipe_strategy *strategy = &scheduler->recipe->strategy;
     size_t bad = FL_MIN((size_t)strategy->byzantine, (self->count - 1) / 2);
     size_t good = self->count - bad;
@@ -95,7 +95,7 @@ static void choose(fl_scheduler *scheduler, fl_krum *self) {
 }
 
 void fl_krum_hear(fl_scheduler *scheduler, const fl_event *event) {
-    fl_krum *self = current(scheduler);
+    fl_krum_choice *self = current(scheduler);
     const fl_packet *packet = event->packet;
     uint32_t server = event->peer.id;
     if (!self || self->count == 0 || event->message->server_report->compared != self->attempt ||
@@ -116,7 +116,7 @@ void fl_krum_hear(fl_scheduler *scheduler, const fl_event *event) {
 }
 
 void fl_krum_order(fl_scheduler *scheduler, Fl__ServerOrder *order) {
-    fl_krum *self = current(scheduler);
+    fl_krum_choice *self = current(scheduler);
     if (!self)
         return;
     order->compare = self->compared;

@@ -178,7 +178,7 @@ typedef struct {
     fl_bytes *weights;
 } fl_stopping;
 
-typedef struct fl_krum fl_krum;
+typedef struct fl_krum_choice fl_krum_choice;
 typedef struct fl_masking fl_masking;
 typedef struct fl_pacing fl_pacing;
 
@@ -206,7 +206,7 @@ typedef struct {
     fl_masking *masking; /* NULL without secure aggregation */
     fl_census census;
     fl_stopping stopping;
-    fl_krum *krum; /* NULL under any other strategy */
+    fl_krum_choice *krum; /* NULL under any other strategy */
     double stepped_at, sweep_at;
 
     bool joined;

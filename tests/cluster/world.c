@@ -237,6 +237,15 @@ static void deliver(node *self, pending_event *event) {
     settle(self);
 }
 
+/* A job that its privacy budget ended has rounds left, so a new scheduler looks for its roles again. */
+static void recall_those_who_left(world *home) {
+    for (node *one = home->nodes + 1; home->plan.dp && one < home->nodes + home->node_count; one++) {
+        if (one->exited)
+            schedule(one, home->now, (pending_event){.kind = START});
+        one->exited = false;
+    }
+}
+
 static void handle(pending_event *event) {
     node *self = event->target;
     if (event->kind == FAULT) {
@@ -245,6 +254,8 @@ static void handle(pending_event *event) {
         trace(self, "STARTS");
         self->timer_at = FL_NEVER;
         self->frozen_until = 0;
+        if (self == self->home->nodes)
+            recall_those_who_left(self->home);
         roles_start(self);
         fl_machine_wake(self->machine, self->home->now);
         settle(self);

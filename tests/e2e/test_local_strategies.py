@@ -202,4 +202,4 @@ def test_scaffold_doubles_an_update_and_leaves_the_model_file_as_it_was(make_job
     assert sizes == [4 * 7850, 8 * 7850]
     model = job.simulate(settings=SCAFFOLD) / "model.safetensors"
     assert model.stat().st_size < 4 * 7850 + 2000
-    run("fl_model", "eval", model, job.folder / "data/0")
+    run("fl_model", "eval", model, "--data", job.folder / "data/0")

@@ -64,7 +64,8 @@ def fedyogi(means, beta2, **rest):
     return adaptive(means, lambda v, square: v - (1 - beta2) * square * np.sign(v - square), **rest)
 
 
-ADAPTIVE = {"server_lr": 0.05, "beta1": 0.8, "beta2": 0.7, "tau": 0.002}
+# Yogi jumps where the two squares are equal, so tau is no mean of the rounded values.
+ADAPTIVE = {"server_lr": 0.05, "beta1": 0.8, "beta2": 0.7, "tau": 0.00237}
 
 
 @pytest.mark.parametrize(

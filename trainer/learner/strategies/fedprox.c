@@ -9,5 +9,5 @@ static fl_status begin(const fl_local_turn *local, fl_error *error) {
     return fl_transform_set_anchor(local->network, local->start, error);
 }
 
-const fl_local_strategy fl_fedprox = {
+const fl_local_strategy fl_local_fedprox = {
     .name = "fedprox", .choose_transform = choose_transform, .begin = begin};

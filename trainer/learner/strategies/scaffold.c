@@ -42,7 +42,7 @@ static void finish(const fl_local_turn *local) {
     }
 }
 
-const fl_local_strategy fl_scaffold = {.name = "scaffold",
+const fl_local_strategy fl_local_scaffold = {.name = "scaffold",
                                        .choose_transform = choose_transform,
                                        .remembers = true,
                                        .begin = begin,

@@ -26,7 +26,7 @@ typedef struct {
     void (*finish)(const fl_local_turn *local);
 } fl_local_strategy;
 
-extern const fl_local_strategy fl_fedprox, fl_scaffold;
+extern const fl_local_strategy fl_local_fedprox, fl_local_scaffold;
 
 /* NULL if trainers train as they do for FedAvg. */
 const fl_local_strategy *fl_local_strategy_find(const fl_recipe_strategy *settings);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const fl_local_strategy *const strategies[] = {&fl_fedprox, &fl_scaffold};
+static const fl_local_strategy *const strategies[] = {&fl_local_fedprox, &fl_local_scaffold};
 
 /* As FedProx with a mu of 0 has. */
 static bool has_no_effect(const fl_local_strategy *strategy, const fl_recipe_strategy *settings) {
