@@ -77,7 +77,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=mnist, help="IDX folder (default: $FL_TEST_DATA/mnist)")
     parser.add_argument("--rules", nargs="+", choices=RULES, default=list(RULES), help="the rows")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--scale", type=float, default=-10, help="what a bad trainer multiplies its update by")
+    parser.add_argument(
+        "--scale", type=float, default=-10, help="what a bad trainer multiplies its update by"
+    )
     parser.add_argument("--costs", action="store_true", help="memory and time with mnist_cnn, not accuracy")
     options = parser.parse_args()
     if not options.data.is_dir():

@@ -60,7 +60,14 @@ typedef struct {
 } fl_batch_pass;
 
 /* The vectors that have a value for each weight. */
-typedef enum { FL_WEIGHTS, FL_FIRST_MOMENT, FL_SECOND_MOMENT, FL_ANCHOR, FL_OFFSETS, FL_PLANE_COUNT } fl_plane;
+typedef enum {
+    FL_WEIGHTS,
+    FL_FIRST_MOMENT,
+    FL_SECOND_MOMENT,
+    FL_ANCHOR,
+    FL_OFFSETS,
+    FL_PLANE_COUNT
+} fl_plane;
 
 static inline bool fl_has_plane(const fl_engine_settings *settings, fl_plane plane) {
     return plane == FL_ANCHOR    ? settings->anchored
@@ -89,7 +96,8 @@ typedef struct fl_backend {
      * An update leaves out, with their moments, the rows of an embedding that are no input of the pass, and
      * those of a sampled softmax's weight that are neither target nor negative. A tensor that is both keeps
      * the rows that either uses, and a full softmax uses all. A table with offsets leaves none out, and
-     * its unused rows have a gradient of zero. Tensors that are not parameters have no gradient, and neither clipping nor an update touches them. */
+     * its unused rows have a gradient of zero. Tensors that are not parameters have no gradient, and neither
+     * clipping nor an update touches them. */
     fl_status (*forward)(fl_engine *engine, const fl_batch_pass *pass, fl_error *error);
     fl_status (*backward)(fl_engine *engine, const fl_update *update, fl_error *error);
     fl_status (*clip)(fl_engine *engine, double max_norm, fl_error *error);

@@ -85,7 +85,8 @@ static fl_status start(fl_network *network, const fl_network_settings *settings,
         network->settings.anchored = settings->optimizer->transform.pull > 0;
         network->settings.offset = settings->optimizer->transform.offsets;
         network->settings.exempt = settings->optimizer->transform.exempt;
-        network->settings.fused = settings->optimizer->clip == 0 && !clips_examples && !network->settings.offset;
+        network->settings.fused =
+            settings->optimizer->clip == 0 && !clips_examples && !network->settings.offset;
         network->settings.moments = fl_rule_moments(network->rule);
     }
     network->extents = calloc(network->graph->count, sizeof *network->extents);

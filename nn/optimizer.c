@@ -96,7 +96,8 @@ void fl_course_add(fl_course *course, const fl_update *update) {
     if (rule != FL_RULE_SGD && rule != FL_RULE_MOMENTUM && rule != FL_RULE_NESTEROV)
         return;
     course->momentum = follow(course->momentum, update->beta1);
-    const fl_blend step = rule == FL_RULE_NESTEROV ? follow(course->momentum, update->beta1) : course->momentum;
+    const fl_blend step =
+        rule == FL_RULE_NESTEROV ? follow(course->momentum, update->beta1) : course->momentum;
     course->distance.of_gradient += update->rate * step.of_gradient;
     course->distance.of_momentum += update->rate * step.of_momentum;
 }

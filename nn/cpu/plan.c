@@ -74,7 +74,9 @@ void fl_engine_reserve(fl_engine *engine, fl_parameter *parameter, fl_packing pa
         return;
     parameter->packing = packing;
     parameter->size = fl_packing_size(packing);
-    const fl_plane end = parameter->transformed ? FL_PLANE_COUNT : parameter->trains ? FL_ANCHOR : FL_FIRST_MOMENT;
+    const fl_plane end = parameter->transformed ? FL_PLANE_COUNT
+                         : parameter->trains    ? FL_ANCHOR
+                                                : FL_FIRST_MOMENT;
     for (fl_plane plane = FL_WEIGHTS; plane < end; plane++)
         if (fl_has_plane(&engine->settings, plane))
             parameter->planes[plane] = fl_memory_floats(&engine->memory, parameter->size);

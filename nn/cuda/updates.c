@@ -44,9 +44,12 @@ static bool is_parameter(const fl_cuda_planes *planes, size_t tensor) {
 static fl_piece piece_of(const fl_cuda_planes *planes, const fl_engine_settings *settings, size_t tensor,
                          int64_t first, int64_t count) {
     const fl_penalty penalty = settings->penalties ? settings->penalties[tensor] : (fl_penalty){0};
-    return (fl_piece){planes->placements[tensor].device_offset + first, (int32_t)count,
+    return (fl_piece){planes->placements[tensor].device_offset + first,
+                      (int32_t)count,
                       settings->rate_multipliers ? (float)settings->rate_multipliers[tensor] : 1,
-                      (float)penalty.l1, (float)penalty.l2, fl_transforms_tensor(settings, tensor)};
+                      (float)penalty.l1,
+                      (float)penalty.l2,
+                      fl_transforms_tensor(settings, tensor)};
 }
 
 void fl_cuda_updates_plan(fl_cuda_planes *planes, const fl_engine_settings *settings, fl_cuda_memory *memory,

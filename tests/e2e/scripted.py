@@ -1,4 +1,4 @@
-"""All of a job's trainers in one loop, sending the updates that a test has made up, to any number of servers."""
+"""All of a job's trainers in one loop, sending made-up updates to any number of servers."""
 
 import time
 
@@ -14,13 +14,17 @@ class Scripted(Rogue):
     def __init__(self, job, trainer, samples):
         super().__init__(job, trainer, samples)
         addresses = job.settings["network.servers"]
-        self.servers = [self.server, *(self.dial(f"server{j}", addresses[j]) for j in range(1, len(addresses)))]
+        self.servers = [
+            self.server,
+            *(self.dial(f"server{j}", addresses[j]) for j in range(1, len(addresses))),
+        ]
         self.state |= {"servers": len(addresses)}
         self.pushed, self.left = 0, False
 
     def push_slices(self, delta):
         blocks = -(-len(delta) // BLOCK)
-        for j, self.server in enumerate(self.servers):
+        for j, server in enumerate(self.servers):
+            self.server = server
             part = delta[slice(*(blocks * k // len(self.servers) * BLOCK for k in (j, j + 1)))]
             for index, start in enumerate(range(0, len(part), CHUNK)):
                 self.push(part[start : start + CHUNK], index)

@@ -66,7 +66,9 @@ def test_fedprox_descends_the_loss_plus_the_proximal_term(make_job, momentum):
 def test_fedprox_without_a_pull_is_fedavg(make_job):
     job = make_job()
     unpulled = job.simulate("unpulled", FEDPROX | {"strategy.mu": 0})
-    assert (unpulled / "model.safetensors").read_bytes() == (job.simulate() / "model.safetensors").read_bytes()
+    assert (unpulled / "model.safetensors").read_bytes() == (
+        job.simulate() / "model.safetensors"
+    ).read_bytes()
 
 
 def test_scaffold_is_the_papers_algorithm_when_only_some_take_part(make_job):
@@ -116,7 +118,9 @@ def test_a_control_variate_is_a_mean_of_gradients_whatever_the_rates_and_momentu
         for i, y in enumerate(models):
             velocity, seen = velocities[i] if keep else dict.fromkeys(x, 0), []
             for rate in rates:
-                seen.append({k: g.clip(-0.02, 0.02) + decay * y[k] for k, g in gradients_at(job, i, y).items()})
+                seen.append(
+                    {k: g.clip(-0.02, 0.02) + decay * y[k] for k, g in gradients_at(job, i, y).items()}
+                )
                 for name in x:
                     velocity[name], step = advance(velocity[name], seen[-1][name] - own[i][name] + c[name])
                     y[name] = y[name] - rate * multipliers.get(name, 1) * step
@@ -137,7 +141,9 @@ def test_private_tensors_train_freely_and_make_each_sites_own_model(make_job, st
             for _ in range(STEPS):
                 gradients = gradients_at(job, i, y) | {"fc1.weight": 0}
                 for name in shared:
-                    gradients[name] += c[name] - own[i][name] if strategy is SCAFFOLD else 0.5 * (y[name] - x[name])
+                    gradients[name] += (
+                        c[name] - own[i][name] if strategy is SCAFFOLD else 0.5 * (y[name] - x[name])
+                    )
                 y |= {name: y[name] - RATE * gradients[name] for name in y}
             own[i] = {name: own[i][name] - c[name] + (x[name] - y[name]) / (STEPS * RATE) for name in shared}
         x = {name: mean(models, range(3), name) for name in shared}
@@ -152,7 +158,9 @@ def test_private_tensors_train_freely_and_make_each_sites_own_model(make_job, st
 def test_kill_9_and_three_servers_change_no_bit(make_job, strategy):
     local = {"local.steps": 4, "local.momentum": 0.9, "local.keep_optimizer": True, "local.lr": 0.01}
     federation = {"federation.servers": 3, "federation.per_round": 2, "federation.peer_timeout": 8}
-    job = make_job(strategy | local | federation | {"rounds": 30, "model.options.hidden": 16}, recipe="mnist_mlp")
+    job = make_job(
+        strategy | local | federation | {"rounds": 30, "model.options.hidden": 16}, recipe="mnist_mlp"
+    )
     job.start()
     moments = random.Random(1)
     for rounds, victims in (1, ["trainer0"]), (6, job.roles), (12, ["server1", "trainer2"]):
@@ -196,7 +204,9 @@ def test_the_cap_on_an_updates_norm_leaves_the_control_variate_out(make_job, mas
 def test_scaffold_doubles_an_update_and_leaves_the_model_file_as_it_was(make_job):
     job = make_job()
     sizes = [
-        run_json("fl_jobgen", "mnist_softmax", *assignments(job.settings | more), cwd=job.folder)["update_bytes"]
+        run_json("fl_jobgen", "mnist_softmax", *assignments(job.settings | more), cwd=job.folder)[
+            "update_bytes"
+        ]
         for more in ({}, SCAFFOLD)
     ]
     assert sizes == [4 * 7850, 8 * 7850]

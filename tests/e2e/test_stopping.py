@@ -3,9 +3,11 @@
 import json
 
 import pytest
-from federation import read_metrics
+from annotated import CAT, write_voc
+from clicks import lines_text, make_sessions, write
+from federation import assignments, read_metrics
 from safetensors.numpy import load_file
-from support import make_digits, refused, run_json, write_split
+from support import make_digits, refused, run, run_json, write_split
 
 
 @pytest.fixture
@@ -13,7 +15,9 @@ def overfitting(make_job):
     """Makes jobs in which every third label is wrong, so that the loss on other samples soon rises again."""
 
     def make(settings):
-        job = make_job({"rounds": 25, "local.lr": 0.1, "local.batch_size": 8, "data.validation": 0.25} | settings)
+        job = make_job(
+            {"rounds": 25, "local.lr": 0.1, "local.batch_size": 8, "data.validation": 0.25} | settings
+        )
         for trainer, samples in enumerate((120, 200, 80)):
             images, labels = make_digits(samples, trainer)
             labels[::3] = make_digits(samples, trainer + 10)[1][::3]
@@ -49,7 +53,9 @@ def test_a_job_stops_at_its_target_and_stays_finished(make_job):
     assert "already finished, at round 7; test loss has reached" in job.log("scheduler")
 
 
-@pytest.mark.parametrize(("metric", "min_delta"), [("loss", 0), ("validation.loss", 0.05), ("train.loss", 0.2)])
+@pytest.mark.parametrize(
+    ("metric", "min_delta"), [("loss", 0), ("validation.loss", 0.05), ("train.loss", 0.2)]
+)
 def test_patience_counts_from_the_last_real_gain(overfitting, metric, min_delta):
     job = overfitting({})
     split = "train" if metric.startswith("train") else "validation"
@@ -112,9 +118,44 @@ def test_a_partition_holds_out_the_same_samples_in_processes(make_job):
     job.start().wait().assert_undisturbed()
 
 
+def write_pictures(folder):
+    write_voc(folder, {f"p{i}": [CAT] for i in range(20)})
+    small = {"data.test": 0.1, "local.steps": 1, "model.options": {"short_side": 64, "long_side": 64}}
+    return "faster_rcnn_tiny", small, "map_50"
+
+
+def write_clicks(folder):
+    write(folder / "log.txt", lines_text(make_sessions(200)))
+    return "gru4rec", {"data.test": 0.1}, "recall_at_20"
+
+
+def write_rows(folder):
+    write(folder / "rows.csv", "x,sick\n" + "".join(f"{x},{int(x % 50 > 20)}\n" for x in range(200)))
+    data = {"path": "data/rows.csv", "label": "sick", "columns": ["x"], "test": 0.1}
+    write(folder / "table.yaml", json.dumps({"model": {"layers": ["linear"]}, "data": data}))
+    return "data/table.yaml", {"data.path": "data/rows.csv"}, "auc"
+
+
+@pytest.mark.parametrize("prepare", [write_pictures, write_clicks, write_rows])
+def test_every_workload_is_validated_by_its_own_figures(tmp_path, prepare):
+    recipe, settings, metric = prepare(tmp_path / "data")
+    common = {"data.path": "data", "federation.trainers": 2, "rounds": 3, "evaluate.every": 1}
+    common |= {"data.validation": 0.3, "stop.metric": metric}
+    run("fl_sim", recipe, *assignments(common | settings), "--job-dir", "job", cwd=tmp_path)
+    lines = read_metrics(tmp_path / "job")
+    assert all(line["validation"].keys() == line["test"].keys() for line in lines)
+    assert lines[-1]["validation_samples"] > lines[-1]["test_samples"]
+    scores = figures(lines, "validation", metric)
+    summary = json.loads((tmp_path / "job/summary.json").read_text())
+    assert summary["best"]["round"] == scores.index(max(scores)) + 1
+    run("fl_model", "info", tmp_path / "job/best.safetensors")
+
+
 def test_a_figure_that_nobody_reports_is_warned_of(make_job):
     job = make_job({"stop": {"metric": "auc", "target": 0.9}}).start().wait()
-    assert "has no test auc, so `stop` has nothing to go by; its test figures are: loss, accuracy" in job.log("scheduler")
+    assert "has no test auc, so `stop` has nothing to go by; its test figures are: loss, accuracy" in job.log(
+        "scheduler"
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@
 #define fl_pool_by_winograd FL_ON_PATH(fl_pool_by_winograd)
 #define fl_add_gradient_by_lookup FL_ON_PATH(fl_add_gradient_by_lookup)
 
-/* Filters are padded to a multiple of this; or, if they fit in one vector and Winograd's is not used, to it. */
+/* Filters are padded to a multiple of this; or, if they fit in one vector and Winograd's is not used, to it.
+ */
 enum { FL_FILTER_GROUP = 2 * FL_LANES };
 
 /* Winograd's F(2x2, 5x5) has 6x6 points, and transforms this many windows at a time. */

@@ -35,7 +35,8 @@ FL_INLINE void pool_tile(const fl_pooled *self, const fl_pooled_scratch *scratch
     }
 }
 
-FL_INLINE void pool_image(const fl_pooled *self, const fl_pooled_scratch *scratch, int32_t *winners, const int vectors) {
+FL_INLINE void pool_image(const fl_pooled *self, const fl_pooled_scratch *scratch, int32_t *winners,
+                          const int vectors) {
     for (int64_t filter = 0; filter < self->filters; filter += FL_FILTER_GROUP) {
         int64_t window = 0;
         for (; window + TILE_WINDOWS <= self->windows; window += TILE_WINDOWS)

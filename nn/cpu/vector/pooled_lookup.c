@@ -60,9 +60,11 @@ void fl_add_gradient_by_lookup(const fl_pooled *self, const fl_pooled_scratch *s
             for (int64_t first = 0, count; first < used; first += count) {
                 count = fl_even_piece(used - first, TILE_TAPS);
                 if (self->filter_stride == FL_LANES)
-                    FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y, first, 1);
+                    FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y,
+                                          first, 1);
                 else
-                    FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y, first, TILE_VECTORS);
+                    FL_CALL_WITH_CONSTANT(count, TILE_TAPS, add_tile, self, scratch, winners, filter, y,
+                                          first, TILE_VECTORS);
             }
         }
     }

@@ -107,7 +107,8 @@ TEST(a_private_step_is_pulled_after_its_noise_and_clipping) {
     float *found = trial_weights(&subject, network);
     for (size_t i = 0; i < subject.size; i++) {
         const double start = subject.weights[i];
-        assert_float_equal(found[i], start - RATE * (fmin(plane[i] / 4, 0.25) + PULL * (start - plane[i])), 1e-6);
+        assert_float_equal(found[i], start - RATE * (fmin(plane[i] / 4, 0.25) + PULL * (start - plane[i])),
+                           1e-6);
     }
     assert_rejected(fl_transform_set_offsets(network, plane, &test_error), "made without offsets");
     free(found);

@@ -33,8 +33,8 @@ static void finish(const fl_local_turn *local) {
         const int64_t place = parts->places[t];
         const float *controls = turn->weights + parts->controls + place;
         float *change = turn->delta + parts->controls + place;
-        const bool known =
-            fl_transform_infer_gradient(local->network, t, local->optimizer_state, turn->delta + place, change);
+        const bool known = fl_transform_infer_gradient(local->network, t, local->optimizer_state,
+                                                       turn->delta + place, change);
         for (int64_t i = 0; i < tensor->size; i++) {
             change[i] = known ? change[i] - controls[i] : 0;
             local->memory[place + i] += change[i];
@@ -43,7 +43,7 @@ static void finish(const fl_local_turn *local) {
 }
 
 const fl_local_strategy fl_local_scaffold = {.name = "scaffold",
-                                       .choose_transform = choose_transform,
-                                       .remembers = true,
-                                       .begin = begin,
-                                       .finish = finish};
+                                             .choose_transform = choose_transform,
+                                             .remembers = true,
+                                             .begin = begin,
+                                             .finish = finish};
