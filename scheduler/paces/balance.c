@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     double target; /* seconds; FL_NEVER until enough of the cohort are timed */
-    size_t cohort, timed, ranked;
+    size_t timed, ranked;
     timing trainers[];
 } balancing;
 
@@ -30,38 +30,56 @@ static bool is_chosen(const fl_recipe *recipe) {
     return recipe->federation.balance_work;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+/* In proportion to the steps that the recipe gives it. */
+static uint64_t load_of(const fl_scheduler *scheduler, uint32_t id) {
+    const fl_member *member = &scheduler->members[id];
+    if (!fl_member_has_data(member))
+        return 0;
+    return scheduler->recipe->local.steps >= 0 ? 1 : member->samples;
 }
 
-/* The target is the time of the fastest trainer that is not among the fastest fifth, or of three or more the
- * very fastest. So a few that only seem fast take no work from the rest. Without `cohort`, the seats are it.
- */
+typedef struct {
+    float seconds;
+    uint64_t load;
+} runner;
+
+static int by_seconds(const void *left, const void *right) {
+    const runner *a = left;
+    const runner *b = right;
+    return (a->seconds > b->seconds) - (a->seconds < b->seconds);
+}
+
+/* The target is the time by which a fifth of the cohort's load would be done. So a trainer that is quick only
+ * because it has little to do takes no work from the rest. Without `cohort`, the seats are it. */
 static void aim(fl_scheduler *scheduler, balancing *self, const uint32_t *cohort, size_t count) {
-    float *seconds = malloc((count + 1) * sizeof *seconds);
-    if (!seconds) {
+    runner *runners = malloc((count + 1) * sizeof *runners);
+    if (!runners) {
         fl_end(&scheduler->machine, FL_FAILED, "out of memory");
         return;
     }
     size_t timed = 0;
+    uint64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t id = cohort ? cohort[i] : scheduler->seats[i].trainer;
-        if (self->trainers[id].known != UNKNOWN && fl_member_has_data(&scheduler->members[id]))
-            seconds[timed++] = self->trainers[id].seconds;
+        uint64_t load = load_of(scheduler, id);
+        total += load;
+        if (self->trainers[id].known != UNKNOWN && load > 0)
+            runners[timed++] = (runner){self->trainers[id].seconds, load};
     }
-    qsort(seconds, timed, sizeof *seconds, ascending);
-    size_t ignored = self->cohort < 3 ? 0 : FL_MAX(self->cohort / 5, 1);
-    self->target = timed > ignored ? seconds[ignored] : FL_NEVER;
+    qsort(runners, timed, sizeof *runners, by_seconds);
+    self->target = FL_NEVER;
+    uint64_t done = 0;
+    for (size_t i = 0; i < timed && self->target == FL_NEVER; i++) {
+        done += runners[i].load;
+        if (5 * done >= total)
+            self->target = runners[i].seconds;
+    }
     self->timed = self->ranked = timed;
-    free(seconds);
+    free(runners);
 }
 
 static void plan(fl_scheduler *scheduler, void *state, uint32_t *cohort, size_t count) {
-    balancing *self = state;
-    self->cohort = 0;
-    for (size_t i = 0; i < count; i++)
-        self->cohort += fl_member_has_data(&scheduler->members[cohort[i]]);
-    aim(scheduler, self, cohort, count);
+    aim(scheduler, state, cohort, count);
 }
 
 static void assign(fl_scheduler *scheduler, void *state, fl_seat *seat) {

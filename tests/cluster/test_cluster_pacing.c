@@ -196,7 +196,18 @@ TEST(balanced_trainers_finish_together_from_the_first_round_and_after_a_crash) {
     json_decref(lines);
 }
 
-TEST(a_trainer_that_answers_at_once_takes_no_work_from_the_others) {
+TEST(three_slow_trainers_finish_with_one_fast_one) {
+    scenario plan = one_is_slow();
+    plan.balanced = true;
+    plan.work_seconds[0] = plan.work_seconds[1] = 5;
+    json_t *lines = run(&plan);
+    for (size_t i = 0; i < 20; i++)
+        for (size_t place = 0; place < 4; place++)
+            assert_true(fabs(entry(json_array_get(lines, i), "work", place) - (place == 2 ? 1 : 0.2)) < 0.02);
+    json_decref(lines);
+}
+
+TEST(a_small_trainer_that_answers_at_once_takes_no_work_from_the_others) {
     scenario plan = one_is_slow();
     plan.balanced = true;
     plan.work_seconds[0] = 0;
@@ -226,6 +237,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(fedbuff_goes_at_the_fast_trainers_pace_and_still_counts_the_slow_one),
         cmocka_unit_test(fedbuff_lets_a_slow_link_through_but_is_not_held_to_its_pace),
         cmocka_unit_test(balanced_trainers_finish_together_from_the_first_round_and_after_a_crash),
-        cmocka_unit_test(a_trainer_that_answers_at_once_takes_no_work_from_the_others)};
+        cmocka_unit_test(three_slow_trainers_finish_with_one_fast_one),
+        cmocka_unit_test(a_small_trainer_that_answers_at_once_takes_no_work_from_the_others)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
