@@ -1,6 +1,7 @@
 """What a release stored still opens, and what a later release stores is refused by name.
 
-tests/formats/1/ is a finished two-round job, with the keys that it was run with. It is never regenerated.
+tests/formats/1/ is a finished two-round job, with the keys that it was run with, and in strategies/ two more.
+They are never regenerated.
 """
 
 import json
@@ -10,8 +11,10 @@ import struct
 import zlib
 from contextlib import closing
 
+import numpy as np
 import pytest
 from rogue import Rogue, message_class
+from safetensors.numpy import load_file
 from support import ROOT, refused, run, snapshot
 
 STORED = ROOT / "tests/formats/1"
@@ -42,6 +45,21 @@ def test_the_stored_job_goes_on_with_its_trainers_state(job):
     assert "resuming after round 2" in said and "warning" not in said and "falling back" not in said
     assert [line["round"] for line in job.metrics()] == [1, 2, 3, 4]
     run("fl_model", "eval", STORED / "job/model.safetensors", "--data", STORED / "data/0")
+
+
+@pytest.mark.parametrize("name", ["fedadam-topk", "scaffold"])
+def test_a_stored_job_goes_on_with_its_strategys_state(job, name):
+    """Without the moments, the remainders or the control variates, the last two rounds would differ."""
+    recipe = f"strategies/{name}/recipe.yaml"
+    said = run("fl_sim", recipe, "--set", "rounds=4", cwd=job.folder).stderr
+    assert "resuming after round 2" in said and "warning" not in said and "falling back" not in said
+    run("fl_sim", recipe, "--set", "rounds=4", "--job-dir", "again", cwd=job.folder)
+    for file in ("model.safetensors", "best.safetensors"):
+        resumed, again = (
+            load_file(job.folder / run_dir / file) for run_dir in (f"strategies/{name}", "again")
+        )
+        for tensor, values in again.items():
+            np.testing.assert_allclose(resumed[tensor], values, atol=1e-5)
 
 
 def test_a_stored_report_is_answered(job):
