@@ -1,14 +1,12 @@
 """Wall time to 98% on MNIST when one of four trainers is five times slower: FedAvg, FedBuff, balanced work.
 
 The trainers are real processes, slowed from outside by SIGSTOP and SIGCONT. Three run for half of each period
-and one for a tenth, at most two at once, so that two cores are enough. Each of the three holds the whole test
-set, so a round's accuracy is on all 10,000 images whoever scores it.
+and one for a tenth, at most two at once, so that two cores are enough.
 """
 
 import argparse
 import json
 import re
-import shutil
 import signal
 import statistics
 import subprocess
@@ -38,16 +36,6 @@ class Result:
     rounds: int
     passes: float  # over a shard, by all trainers together
     slowdown: float  # as the trainers timed it; NaN if the slow one never finished
-
-
-def prepare(data: Path, out: Path) -> str:
-    shards = split(data, len(SLOTS), out)
-    for trainer in range(len(SLOTS)):
-        for part in (out / str(trainer)).glob("t10k-*"):
-            part.unlink()
-        for whole in data.glob("t10k-*") if trainer != SLOW else ():
-            shutil.copy(whole, out / str(trainer))
-    return shards
 
 
 def find_trainers(launcher: "subprocess.Popen[bytes]") -> list[psutil.Process]:
@@ -118,7 +106,7 @@ def main() -> None:
     options = parser.parse_args()
     results: dict[str, list[Result]] = {name: [] for name in PACES}
     with tempfile.TemporaryDirectory() as folder:
-        shards = prepare(options.data, Path(folder) / "shards")
+        shards = split(options.data, len(SLOTS), Path(folder) / "shards")
         for seed in range(1, options.turns + 1):
             for name, settings in PACES.items():
                 results[name].append(run(shards, settings | {"seed": seed}))

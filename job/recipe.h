@@ -181,7 +181,7 @@ bool fl_recipe_sends_statistics_whole(const fl_recipe *recipe);
 /* The most trainers that work in one round. */
 int64_t fl_recipe_cohort(const fl_recipe *recipe);
 
-enum { FL_MAX_MASKED_COHORT = 256, FL_MAX_ROBUST_COHORT = 256 };
+enum { FL_MAX_MASKED_COHORT = 256, FL_MIN_ROBUST_COHORT = 3, FL_MAX_ROBUST_COHORT = 256 };
 
 /* The weight in the mean of a trainer with so many samples. */
 uint64_t fl_recipe_weight(const fl_recipe *recipe, uint64_t samples);

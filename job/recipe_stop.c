@@ -61,6 +61,10 @@ fl_status fl_recipe_resolve_stop(fl_recipe *recipe, fl_error *error) {
     if (!recipe->stop.metric && recipe->stop.patience == 0)
         return FL_OK;
     const char *key = recipe->stop.metric ? "stop.metric" : "stop.patience";
+    if (strcmp(recipe->stop.split, "validation") == 0 && fl_recipe_is_external(recipe))
+        return BLAME(recipe, key, error,
+                     "what your own code's `evaluate` reports counts as test; use %.60s alone",
+                     recipe->stop.figure);
     if (strcmp(recipe->stop.split, "validation") == 0 && recipe->data.validation == 0)
         return BLAME(recipe, key, error,
                      "%s needs data.validation, the fraction of the training data to hold out", key);

@@ -26,8 +26,8 @@ static fl_status resolve_krum(fl_recipe *recipe, fl_error *error) {
     fl_recipe_strategy *krum = &recipe->strategy;
     int64_t cohort = recipe->federation.per_round;
     if (is_null(recipe, "strategy.byzantine"))
-        krum->byzantine = FL_MAX(cohort - 3, 0) / 2;
-    if (cohort < 2 * krum->byzantine + 3)
+        krum->byzantine = FL_MAX((cohort - 3) / 2, 1);
+    if (krum->byzantine > 1 && cohort < 2 * krum->byzantine + 3)
         return BLAME(recipe, "strategy.byzantine", error,
                      "krum needs %" PRId64 " trainers in a round to withstand %" PRId64
                      " bad ones (strategy.byzantine), but a round has %" PRId64,
@@ -46,9 +46,10 @@ static fl_status check_robust(const fl_recipe *recipe, fl_error *error) {
         return BLAME(recipe, "strategy.name", error,
                      "%s holds all of a round's updates, and takes up to %d; lower federation.per_round",
                      recipe->strategy.name, FL_MAX_ROBUST_COHORT);
-    if (cohort < 3)
+    if (cohort < FL_MIN_ROBUST_COHORT)
         return BLAME(recipe, "strategy.name", error,
-                     "%s needs at least 3 trainers in a round, to tell which differs", recipe->strategy.name);
+                     "%s needs at least %d trainers in a round, to tell which differs", recipe->strategy.name,
+                     FL_MIN_ROBUST_COHORT);
     return FL_OK;
 }
 

@@ -87,8 +87,7 @@ void fl_durability_start(fl_scheduler *scheduler) {
         return;
     }
     char why[300] = "raise `rounds` to go on";
-    if (scheduler->stopping.now.verdict != FL_GOES_ON)
-        fl_stopping_explain(scheduler, why, sizeof why);
+    fl_standing_explain(&scheduler->stopping.now, scheduler->recipe, why, sizeof why);
     fl_say(&scheduler->machine, "the job is already finished, at round %" PRId64 "; %s", durable, why);
     start_rewind(scheduler);
 }

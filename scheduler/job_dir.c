@@ -165,6 +165,14 @@ fl_status fl_job_dir_close(fl_job_dir *dir, fl_status status, bool stopped, fl_e
     return status;
 }
 
+static void print_figures(const json_t *round, const char *split) {
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(round, split), name, value) {
+        printf("%s %s: %.4f\n", split, name, json_number_value(value));
+    }
+}
+
 fl_status fl_job_dir_print(const fl_job *job, bool as_json, fl_error *error) {
     fl_path folder;
     fl_path path;
@@ -177,15 +185,15 @@ fl_status fl_job_dir_print(const fl_job *job, bool as_json, fl_error *error) {
         json_object_set_new(summary, "model", fl_json_text(path.text));
         return fl_json_print(summary, error);
     }
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(json_object_get(json_object_get(summary, "last"), "test"), name, value) {
-        printf("test %s: %.4f\n", name, json_number_value(value));
-    }
+    print_figures(json_object_get(summary, "last"), "validation");
+    print_figures(json_object_get(summary, "last"), "test");
     if (json_object_get(summary, "epsilon"))
         printf("epsilon: %.4g, at delta %g\n", json_number_value(json_object_get(summary, "epsilon")),
                job->recipe.privacy.dp.delta);
     fl_make_printable(path.text); /* it may hold the job's name */
+    json_int_t best = json_integer_value(json_object_get(json_object_get(summary, "best"), "round"));
+    if (best > 0 && best != json_integer_value(json_object_get(summary, "rounds")))
+        printf("best round: %" JSON_INTEGER_FORMAT ", in best.safetensors\n", best);
     printf("model: %s\n", path.text);
     json_decref(summary);
     return status;

@@ -14,7 +14,10 @@ size_t fl_round_quorum(const fl_scheduler *scheduler, size_t eligible) {
         return fl_masking_threshold(scheduler->recipe,
                                     FL_MIN(eligible, (size_t)scheduler->recipe->federation.per_round));
     bool full = eligible >= (size_t)scheduler->recipe->federation.per_round;
-    return full || scheduler->recipe->federation.strict_minimum ? least : FL_MIN(least, eligible / 2 + 1);
+    size_t quorum =
+        full || scheduler->recipe->federation.strict_minimum ? least : FL_MIN(least, eligible / 2 + 1);
+    return fl_recipe_follows(scheduler->recipe, FL_ROBUST_STRATEGIES) ? FL_MAX(quorum, FL_MIN_ROBUST_COHORT)
+                                                                      : quorum;
 }
 
 /* A Poisson cohort counts however small it is, so the minimum holds for its expected size. */
@@ -258,20 +261,20 @@ static void advance_training(fl_scheduler *scheduler) {
     }
 }
 
-static bool is_scored(const fl_scheduler *scheduler) {
+bool fl_round_is_scored(const fl_scheduler *scheduler) {
     const fl_recipe *recipe = scheduler->recipe;
     return fl_recipe_evaluates(recipe) &&
            (scheduler->round % recipe->evaluate.every == 0 || scheduler->round == recipe->rounds);
 }
 
 bool fl_round_asks_everyone(const fl_scheduler *scheduler) {
-    return is_scored(scheduler) && strcmp(scheduler->recipe->evaluate.trainers, "all") == 0;
+    return fl_round_is_scored(scheduler) && strcmp(scheduler->recipe->evaluate.trainers, "all") == 0;
 }
 
 static void start_evaluation(fl_scheduler *scheduler) {
     fl_seats_clear(scheduler, FL__TASK__TASK_EVALUATE);
     fl_scheduler_enter(scheduler, FL_EVALUATING);
-    if (!is_scored(scheduler))
+    if (!fl_round_is_scored(scheduler))
         return;
     bool all = fl_round_asks_everyone(scheduler);
     size_t count = all ? scheduler->member_count : scheduler->record->participant_count;

@@ -10,6 +10,7 @@ typedef enum { FL_GOES_ON, FL_REACHED_TARGET, FL_OUT_OF_PATIENCE } fl_verdict;
 /* Zeroed before round 1. */
 typedef struct {
     int64_t best_round; /* 0 while no round has the figure */
+    const char *figure; /* its name */
     double best, mark;  /* higher is better. `mark` is the last to improve by more than stop.min_delta */
     int64_t waited;     /* evaluations since then */
     fl_verdict verdict;
@@ -21,5 +22,11 @@ bool fl_standing_take(fl_standing *standing, const fl_recipe *recipe, const json
 
 /* The same for each of the text's lines. */
 void fl_standing_read(fl_standing *standing, const fl_recipe *recipe, const fl_text *lines);
+
+/* Says why the job is to stop. If it is not, `out` stays as it is. */
+void fl_standing_explain(const fl_standing *standing, const fl_recipe *recipe, char *out, size_t size);
+
+/* Whoever scored it. */
+bool fl_line_meets_target(const fl_recipe *recipe, const json_t *line);
 
 #endif

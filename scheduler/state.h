@@ -171,7 +171,8 @@ typedef struct {
     fl_standing now;
     fl_standing durable; /* of the committed rounds; the disk task's own while that is busy */
     bool warned;
-    int64_t wanted; /* the round whose model is still to be fetched, or 0 */
+    bool looks_reached; /* the last round met the target, if only among those who scored it */
+    int64_t wanted;     /* the round whose model is still to be fetched, or 0 */
     fl_transfer *fetch;
     fl_task task; /* while it is busy, the rest is its own */
     int64_t written;
@@ -332,6 +333,7 @@ size_t fl_round_attendance(const fl_scheduler *scheduler);
 bool fl_round_is_full(const fl_scheduler *scheduler);
 bool fl_round_has_enough(const fl_scheduler *scheduler);
 /* Whether every trainer with test data is to score this round. */
+bool fl_round_is_scored(const fl_scheduler *scheduler);
 bool fl_round_asks_everyone(const fl_scheduler *scheduler);
 #define FL_TOO_LATE "not done within federation.round_timeout (%g s)"
 
@@ -456,8 +458,8 @@ void fl_stopping_advance(fl_scheduler *scheduler, const fl_event *event);
 /* Whether the servers must keep their model as it is; and whether the rounds up to this may be committed. */
 bool fl_stopping_needs_model(const fl_scheduler *scheduler);
 bool fl_stopping_has_saved(const fl_scheduler *scheduler, int64_t round);
-/* Why the job stops, once it has a verdict. */
-void fl_stopping_explain(const fl_scheduler *scheduler, char *out, size_t size);
+/* Whether the job is to stop by figures that trainers score. */
+bool fl_stopping_needs_scores(const fl_scheduler *scheduler);
 /* At the start and the end of a return to a checkpoint. */
 void fl_stopping_abandon(fl_scheduler *scheduler);
 void fl_stopping_resume(fl_scheduler *scheduler);

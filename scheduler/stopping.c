@@ -5,6 +5,7 @@
 #include "scheduler/state.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 fl_status fl_stopping_open(fl_scheduler *scheduler, fl_error *error) {
     fl_text lines = {0};
@@ -57,18 +58,9 @@ fl_status fl_stopping_commit(fl_scheduler *scheduler, fl_error *error) {
     return settle(scheduler, (fl_best_rounds){durable->best_round, before, INT64_MAX}, error);
 }
 
-void fl_stopping_explain(const fl_scheduler *scheduler, char *out, size_t size) {
-    const fl_standing *standing = &scheduler->stopping.now;
+bool fl_stopping_needs_scores(const fl_scheduler *scheduler) {
     const fl_recipe *recipe = scheduler->recipe;
-    const char *figure = recipe->stop.figure ? recipe->stop.figure : "score";
-    if (standing->verdict == FL_REACHED_TARGET)
-        fl_format(out, size, "%s %s has reached stop.target (%g)", recipe->stop.split, figure,
-                  recipe->stop.target);
-    else
-        fl_format(out, size,
-                  "%s %s has not improved in %" PRId64
-                  " evaluations (stop.patience), and was best in round %" PRId64,
-                  recipe->stop.split, figure, standing->waited, standing->best_round);
+    return (recipe->stop.figure || recipe->stop.patience > 0) && strcmp(recipe->stop.split, "train") != 0;
 }
 
 /* A job that waits for a figure which nobody reports would never stop. */
@@ -76,7 +68,8 @@ static void warn_of_no_figure(fl_scheduler *scheduler) {
     const fl_recipe *recipe = scheduler->recipe;
     json_t *figures = json_object_get(scheduler->line, recipe->stop.split);
     bool stops = recipe->stop.figure || recipe->stop.patience > 0;
-    bool due = figures || scheduler->round >= recipe->evaluate.every;
+    bool due = (figures || scheduler->round >= recipe->evaluate.every) &&
+               !json_object_get(scheduler->line, "test_passed_over");
     if (!stops || !due || scheduler->stopping.now.best_round != 0 || scheduler->stopping.warned)
         return;
     char known[200] = "";
@@ -97,11 +90,12 @@ void fl_stopping_judge(fl_scheduler *scheduler) {
     if (fl_standing_take(&self->now, scheduler->recipe, scheduler->line) &&
         scheduler->settings.results->write_best)
         self->wanted = scheduler->round;
+    self->looks_reached = fl_line_meets_target(scheduler->recipe, scheduler->line);
     warn_of_no_figure(scheduler);
     if (self->now.verdict == FL_GOES_ON || scheduler->round >= scheduler->last_round)
         return;
-    char why[300];
-    fl_stopping_explain(scheduler, why, sizeof why);
+    char why[300] = "";
+    fl_standing_explain(&self->now, scheduler->recipe, why, sizeof why);
     fl_say(&scheduler->machine, "%s, so the job ends after round %" PRId64 " of %" PRId64, why,
            scheduler->round, scheduler->recipe->rounds);
     scheduler->last_round = scheduler->round;

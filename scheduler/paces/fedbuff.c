@@ -26,6 +26,8 @@ typedef struct {
     size_t refusals, dropped;
     double earned_until, may_wait; /* seconds */
     double closing_at;             /* FL_NEVER until the round could close */
+    int64_t cleared;               /* the last round after which nobody was left at work */
+    bool cleared_early;
     trainer_notes trainers[];
 } buffering;
 
@@ -84,6 +86,7 @@ static void seat(fl_scheduler *scheduler, void *state) {
             memset(self->trainers, 0, scheduler->member_count * sizeof *self->trainers);
         self->generation = scheduler->generation;
         self->earned_until = scheduler->machine.now;
+        self->cleared = scheduler->model_round;
     }
     self->random = fl_random_stream((uint64_t)recipe->seed, "fedbuff", (uint64_t)scheduler->redraws,
                                     (uint64_t)scheduler->round);
@@ -149,12 +152,31 @@ static void end_download(fl_scheduler *scheduler, buffering *self, fl_seat *seat
         fl_seat_remove(scheduler, seat);
 }
 
+/* `stop` needs rounds that everyone scores, and a trainer at work cannot. So all work is ended, but only when
+ * those who began after the last such round are done, or else a slow trainer would never count. If the target
+ * seems to be met, that is checked at once, but not twice running. */
+static void clear_for_scoring(fl_scheduler *scheduler, buffering *self) {
+    if (!fl_stopping_needs_scores(scheduler) || !fl_round_is_scored(scheduler) ||
+        self->cleared == scheduler->round)
+        return;
+    bool early = false;
+    for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++)
+        early |=
+            fl_seat_is_open(seat) && seat->state != FL_WANTS_DOWNLOAD && seat->model_round <= self->cleared;
+    if (early && (self->cleared_early || !scheduler->stopping.looks_reached))
+        return;
+    fl_seats_pass_over(scheduler, "everyone was wanted to score the round, for `stop`");
+    self->cleared = scheduler->round;
+    self->cleared_early = early;
+}
+
 static bool close_round(fl_scheduler *scheduler, void *state) {
     buffering *self = state;
     double now = scheduler->machine.now;
     double timeout = scheduler->recipe->federation.round_timeout;
     if (scheduler->round >= scheduler->last_round)
         fl_seats_pass_over(scheduler, "the last round had its updates before this one came");
+    clear_for_scoring(scheduler, self);
     if (awaits_downloads(scheduler, self))
         return false;
     for (size_t i = scheduler->seat_count; i-- > 0;) {

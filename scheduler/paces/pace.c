@@ -109,6 +109,8 @@ void fl_pace_hurry_scorers(fl_scheduler *scheduler) {
     size_t open = fl_seats_open(scheduler);
     if (open == 0 || scheduler->round >= scheduler->last_round || scheduler->settings.virtual_trainers)
         return;
+    if (fl_stopping_needs_scores(scheduler) && scheduler->seats == scheduler->all_seats)
+        return; /* nobody is carried, so waiting gives figures that `stop` can go by */
     size_t spare = 0;
     EACH_WITH(spare_scorers, one) {
         spare += one->pace->spare_scorers(scheduler, one->state, open + scheduler->seats_in[FL_DONE]);

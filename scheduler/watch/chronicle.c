@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const fl_group_names[FL_GROUPS] = {"train", "test", "seconds", "round"};
+const char *const fl_group_names[FL_GROUPS] = {"train", "validation", "test", "seconds", "round"};
 
 static void note(fl_round_readings *round, fl_group group, const char *name, double value) {
     if (isfinite(value) && round->count < FL_COUNT(round->readings))
@@ -16,7 +16,7 @@ void fl_round_read(fl_round_readings *readings, int64_t round, const json_t *lin
                                     .ended_at = timing->ended_at,
                                     .line = line};
     static const char *const numbers[] = {"seconds", "samples", "bytes_up", "bytes_down", "epsilon"};
-    static const char *const lists[] = {"trainers", "dropped"};
+    static const char *const lists[] = {"trainers", "dropped", "passed_over"};
     for (size_t i = 0; i < FL_COUNT(numbers); i++)
         if (json_object_get(line, numbers[i]))
             note(readings, FL_GROUP_ROUND, numbers[i], json_number_value(json_object_get(line, numbers[i])));

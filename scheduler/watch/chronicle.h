@@ -4,19 +4,27 @@
 #define FL_SCHEDULER_WATCH_CHRONICLE_H
 
 #include "net/wire.h"
+#include "scheduler/standing.h"
 #include "scheduler/view.h"
 
 enum {
     FL_CHRONICLE_POINTS = 1000,
     FL_CHRONICLE_METRICS = 48, /* later names are left out */
-    FL_ROUND_FIGURES = 7,      /* of FL_GROUP_ROUND */
+    FL_ROUND_FIGURES = 8,      /* of FL_GROUP_ROUND */
     FL_CHRONICLE_DROPS = 100,
     FL_CHRONICLE_RECENT = 50,
     FL_METRIC_NAME_BYTES = 48
 };
 
-/* What a figure is about. Those of the first two are the trainers' metrics, by any name. */
-typedef enum { FL_GROUP_TRAIN, FL_GROUP_TEST, FL_GROUP_SECONDS, FL_GROUP_ROUND, FL_GROUPS } fl_group;
+/* What a figure is about. Those up to the test are the trainers' metrics, by any name. */
+typedef enum {
+    FL_GROUP_TRAIN,
+    FL_GROUP_VALIDATION,
+    FL_GROUP_TEST,
+    FL_GROUP_SECONDS,
+    FL_GROUP_ROUND,
+    FL_GROUPS
+} fl_group;
 
 extern const char *const fl_group_names[FL_GROUPS];
 
@@ -32,7 +40,7 @@ typedef struct {
     double seconds, ended_at;
     const json_t *line;
     size_t count;
-    fl_reading readings[2 * (FL_MAX_METRICS + 2) + FL_ACTIVITIES + FL_ROUND_FIGURES];
+    fl_reading readings[3 * (FL_MAX_METRICS + 2) + FL_ACTIVITIES + FL_ROUND_FIGURES];
 } fl_round_readings;
 
 /* Takes every finite figure from a round's line in metrics.jsonl, and from its timing. */
@@ -70,6 +78,7 @@ typedef struct {
     double ended_at;
     double recent[FL_CHRONICLE_RECENT]; /* the last rounds' seconds, by round modulo their number */
     char leading[FL_METRIC_NAME_BYTES]; /* fl_leading_figure of the last test */
+    fl_standing standing;
     size_t series_count, metric_count;
     bool metrics_left_out, drops_left_out;
     fl_series *series[FL_CHRONICLE_METRICS + FL_ACTIVITIES + FL_ROUND_FIGURES];

@@ -174,8 +174,18 @@ static void add_series(const fl_chronicle *past, const fl_series *series, fl_tex
     add(text, "}");
 }
 
-static void add_history(const fl_chronicle *past, fl_text *text) {
+static void add_history(const fl_chronicle *past, const fl_recipe *recipe, fl_text *text) {
+    char verdict[300] = "";
+    fl_standing_explain(&past->standing, recipe, verdict, sizeof verdict);
     open_with(text, "history", "{");
+    add_text(text, "verdict", verdict);
+    if (past->standing.best_round > 0) {
+        open_with(text, "best", "{");
+        add_count(text, "round", past->standing.best_round);
+        add_text(text, "group", recipe->stop.split);
+        add_text(text, "name", past->standing.figure);
+        add(text, "}");
+    }
     add_count(text, "rounds", past->rounds);
     add_count(text, "width", (int64_t)1 << past->shift);
     add_text(text, "leading", past->leading);
@@ -203,6 +213,6 @@ void fl_scene_add_json(const fl_scene *scene, fl_text *text) {
     add_job(scene, text);
     add_present(scene, text);
     add_trainers(scene, text);
-    add_history(scene->chronicle, text);
+    add_history(scene->chronicle, &scene->job->recipe, text);
     add(text, "}");
 }

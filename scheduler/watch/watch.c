@@ -58,6 +58,7 @@ static void take_round(void *context, int64_t number, const char *text, const fl
         round.ended_at = FL_MAX(watch->chronicle.ended_at, watch->begun_at) + round.seconds;
     pthread_mutex_lock(&watch->lock);
     fl_chronicle_add(&watch->chronicle, &round);
+    fl_standing_take(&watch->chronicle.standing, &watch->dir->job->recipe, line);
     pthread_mutex_unlock(&watch->lock);
     fl_error error;
     if (!watch->events_failed)

@@ -6,7 +6,7 @@ static size_t cut(const fl_recipe *recipe, size_t updates) {
     double trim = recipe->strategy.trim;
     size_t planned = FL_MAX(updates, (size_t)recipe->federation.per_round);
     size_t wanted = (size_t)(trim * (double)planned + 1e-9); /* 0.29 * 100 falls just short of 29 */
-    return FL_MIN(trim > 0 && wanted == 0 ? 1 : wanted, fl_ranks_median_cut(recipe, updates));
+    return FL_MIN(FL_MAX(wanted, 1), fl_ranks_median_cut(recipe, updates));
 }
 
 static void combine(const fl_updates *updates, uint64_t *sum) {

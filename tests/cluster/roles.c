@@ -168,6 +168,8 @@ static void set_pace(fl_recipe *recipe, const scenario *plan) {
                              "federation.balance_work", plan->balanced);
     if (plan->round_timeout > 0)
         json_object_set_new(keys, "federation.round_timeout", json_real(plan->round_timeout));
+    if (plan->patient)
+        json_object_set_new(keys, "stop.patience", json_integer(1000));
     if (plan->buffer > 0)
         json_object_update_new(
             keys, json_pack("{s:s, s:i}", "strategy.name", "fedbuff", "strategy.buffer", plan->buffer));

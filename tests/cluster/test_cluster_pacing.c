@@ -22,6 +22,7 @@ static scenario draw_paced(uint64_t seed) {
     if (fl_random_below(&random, 4) == 0)
         plan.link_seconds[fl_random_below(&random, (uint64_t)plan.trainers)] = fl_random_uniform(&random) / 2;
     plan.round_timeout = fl_random_below(&random, 4) ? 0 : 0.1 + 3 * fl_random_uniform(&random);
+    plan.patient = seed % 3 == 0;
     if (fl_random_below(&random, 2)) {
         plan.buffer = 1 + (int)fl_random_below(&random, (uint64_t)plan.per_round);
         return plan;
@@ -169,6 +170,22 @@ TEST(fedbuff_goes_at_the_fast_trainers_pace_and_still_counts_the_slow_one) {
     json_decref(lines);
 }
 
+TEST(fedbuff_with_a_rule_to_stop_has_everyone_score_and_still_counts_the_slow_one) {
+    scenario plan = one_is_slow();
+    plan.buffer = 2;
+    plan.rounds = 40;
+    plan.patient = true;
+    plan.work_seconds[1] = 0.7;
+    json_t *lines = run(&plan);
+    int whole = 0;
+    for (size_t i = 0; i < 40; i++)
+        whole += !json_object_get(json_array_get(lines, i), "test_passed_over");
+    assert_true(count_rounds(lines, "trainers", 3) >= 4);
+    assert_in_range(whole, count_rounds(lines, "trainers", 3), 10);
+    assert_true(seconds_of(lines, 0, 40) < 40 * 1.2);
+    json_decref(lines);
+}
+
 TEST(fedbuff_lets_a_slow_link_through_but_is_not_held_to_its_pace) {
     scenario plan = one_is_slow();
     plan.buffer = 2;
@@ -235,6 +252,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(over_selection_waits_for_a_slow_trainer_neither_to_train_nor_to_score),
         cmocka_unit_test(over_selection_closes_at_the_deadline_with_the_minimum),
         cmocka_unit_test(fedbuff_goes_at_the_fast_trainers_pace_and_still_counts_the_slow_one),
+        cmocka_unit_test(fedbuff_with_a_rule_to_stop_has_everyone_score_and_still_counts_the_slow_one),
         cmocka_unit_test(fedbuff_lets_a_slow_link_through_but_is_not_held_to_its_pace),
         cmocka_unit_test(balanced_trainers_finish_together_from_the_first_round_and_after_a_crash),
         cmocka_unit_test(three_slow_trainers_finish_with_one_fast_one),

@@ -37,6 +37,7 @@ typedef struct {
     bool masked;             /* secure aggregation */
     const char *dp;          /* the recipe's privacy.dp, or NULL */
     const char *strategy;    /* the recipe's mapping, or NULL */
+    bool patient;            /* it has a rule to stop, which is never met */
     int over_select, buffer; /* a buffer makes the strategy fedbuff */
     bool balanced;
     double round_timeout;

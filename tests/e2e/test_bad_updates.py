@@ -88,7 +88,7 @@ def test_repeated_and_unrequested_updates_and_nonsense_count_for_nothing(make_jo
         noise = np.random.default_rng(1)
         for link in (rogue.scheduler, rogue.server):
             link.send_multipart([b""] * 20)
-            for size in (0, 7, 70_000):
+            for size in (0, 7, 120_000):
                 link.send(noise.bytes(size))
         rogue.upload(np.full(CHUNK, 0.5))
         rogue.push(np.full(CHUNK, 9.0))

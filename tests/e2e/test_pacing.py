@@ -5,7 +5,7 @@ import pytest
 from federation import assignments, read_metrics, wait_until
 from rogue import Rogue
 from safetensors.numpy import load_file, save_file
-from support import read_split, run
+from support import read_split, run, run_json
 
 LR, MOMENTUM, STEPS = 0.02, 0.5, 2
 START = {"fc1.weight": np.zeros((10, 784), np.float32), "fc1.bias": np.zeros(10, np.float32)}
@@ -178,3 +178,17 @@ def test_balanced_work_shortens_the_turns_of_a_trainer_with_longer_steps(replaya
     job_dir = job.simulate() if simulated else job.start().wait().dir
     assert min(line["work"][2] for line in read_metrics(job_dir)) < 0.5
     assert_replays(job, job_dir)
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+@pytest.mark.parametrize("pace", [FEDBUFF, {"federation.per_round": 2, "federation.over_select": 2}])
+def test_a_job_stops_only_by_figures_that_everyone_scored(make_job, pace, simulated):
+    """Each site has a few of the digits, so those that made a model score it far higher than the rest do."""
+    data = {"data.path": "data/0", "data.partition": "dirichlet", "data.alpha": 0.1, "local.lr": 0.02}
+    stop = {"rounds": 500, "stop": {"metric": "accuracy", "target": 0.8}}
+    job = make_job(pace | data | stop, shards=(800, 0, 0, 0))
+    job_dir = job.simulate() if simulated else job.start().wait().dir
+    *earlier, last = read_metrics(job_dir)
+    whole = run_json("fl_model", "eval", job_dir / "best.safetensors", "--data", job.folder / "data/0")
+    assert last["test"]["accuracy"] == pytest.approx(whole["accuracy"]) and whole["accuracy"] >= 0.8
+    assert all("test_passed_over" in line or line["test"]["accuracy"] < 0.8 for line in earlier)

@@ -236,3 +236,14 @@ def test_a_private_job_shows_what_it_has_spent(browser, tmp_path, digits, level)
     assert browser.texts("#curves h3") == ["epsilon spent"] and spent in browser.text("#trainers")
     assert ("Updates" in browser.text("main")) == (level == "sample")
     assert_clean(browser, url, f"private-{level}")
+
+
+def test_a_report_says_why_the_job_stopped_and_which_model_is_best(browser, tmp_path):
+    settings = {"rounds": 200, "data.validation": 0.2, "stop": {"metric": "loss", "target": 0.2}}
+    job_dir = simulate(tmp_path, settings | {"federation.per_round": 3, "federation.over_select": 1})
+    url = open_report(browser, job_dir)
+    rounds = len(read_metrics(job_dir))
+    assert "validation loss has reached stop.target (0.2)" in browser.text("#banner")
+    assert f"Round {rounds}" in browser.text("#tiles") and "by validation loss" in browser.text("#tiles")
+    assert "validation" in browser.text("#curves") and "passed over" in browser.text("#cohort-legend")
+    assert_clean(browser, url, "stopped-by-rule")

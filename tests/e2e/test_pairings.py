@@ -2,6 +2,7 @@
 
 import pytest
 from federation import assignments, read_metrics
+from own_code import needs_plain_build, start_own, write_script
 from support import ROOT, refused
 
 SETTINGS = {
@@ -52,7 +53,8 @@ def test_the_table_is_true(make_job, first):
         (["strategy.name=median", "federation.max_weight=5"], ["weighs the same"]),
         (["strategy.name=median", "federation.per_round=2"], ["at least 3"]),
         (["strategy.name=median", "federation.trainers=300"], ["up to 256"]),
-        (["strategy={name: krum, byzantine: 1}"], ["needs 5 trainers"]),
+        (["strategy={name: krum, byzantine: 2}"], ["needs 7 trainers"]),
+        (["strategy={name: trimmed_mean, trim: 0}"], ["strategy.trim"]),
         (["strategy={name: fedbuff, buffer: 5}"], ["only 4"]),
         (["federation.over_select=1"], ["only 4 trainers"]),
     ],
@@ -60,3 +62,15 @@ def test_the_table_is_true(make_job, first):
 def test_a_setting_that_cannot_work_is_refused(tmp_path, settings, words):
     flags = [word for setting in settings for word in ("--set", setting)]
     refused("fl_jobgen", "mnist_softmax", *flags, words=words, cwd=tmp_path)
+
+
+@needs_plain_build
+@pytest.mark.parametrize("name", ["fedprox", "scaffold", "balance_work", "validation"])
+def test_a_script_in_a_built_in_models_job_is_refused_likewise(make_job, name):
+    job = make_job(SETTINGS.get(name, {"strategy.name": name}))
+    body = """
+        model = {"fc1.weight": np.zeros((10, 784), np.float32), "fc1.bias": np.zeros(10, np.float32)}
+        next(iter(flurry.rounds(model, samples=5)))
+    """
+    start_own(job, write_script(job.folder, body), 0).wait(status=1)
+    assert f"{name}, which only fl_trainer can keep to" in job.log("trainer0")

@@ -229,3 +229,19 @@ def test_momentum_carries_privacy_noise_on_but_not_in_statistics(make_job):
     # Noise cannot be seeded, so the bounds are eight deviations wide.
     assert np.std(moved[:PARAMETERS]) == pytest.approx(np.linalg.norm([1, 1.5, 1.75, 1.875]), rel=0.068)
     assert np.std(moved[PARAMETERS:]) == pytest.approx(ROUNDS**0.5, rel=0.127)
+
+
+@pytest.mark.parametrize("trainers", [3, 4])
+def test_krum_leaves_out_a_bad_trainer_of_a_few(make_job, trainers):
+    def update(number, trainer):
+        return travelling(made_up([number, trainer]) * (-10 if trainer == 0 else 1), 0)
+
+    job, _, _ = run_rule(make_job, {"name": "krum"}, [1] * trainers, update)
+    assert [line["chosen"] for line in job.metrics()] == [list(range(1, trainers))] * ROUNDS
+
+
+def test_a_robust_round_never_closes_with_two_updates(make_job):
+    job = make_job({"strategy.name": "median", "federation.join_timeout": 0.1}).start_all_but("trainer2")
+    job.await_log("scheduler", "waiting for trainer 2")
+    assert job.metrics() == []
+    job.start("trainer2").wait().assert_undisturbed()

@@ -2,6 +2,13 @@
 
 #include "privacy/updates.h"
 
+static const char *name_what_needs_our_steps(const fl_recipe *recipe) {
+    return fl_recipe_follows(recipe, "fedprox, scaffold") ? recipe->strategy.name
+           : recipe->federation.balance_work              ? "federation.balance_work"
+           : recipe->data.validation > 0                  ? "data.validation"
+                                                          : NULL;
+}
+
 fl_status fl_guard_open(fl_guard *guard, const fl_client_settings *settings, fl_error *error) {
     const fl_recipe *recipe = &settings->job->recipe;
     bool by_sample = fl_recipe_protects(recipe, FL_LEVEL_SAMPLE);
@@ -12,6 +19,12 @@ fl_status fl_guard_open(fl_guard *guard, const fl_client_settings *settings, fl_
     if (by_sample && !settings->learner->clips_examples)
         return FL_REJECT(error, "this job has privacy.dp.level sample, which only fl_trainer can keep to: we "
                                 "do not see your own code's gradients. Run fl_trainer, or use level trainer");
+    const char *unmet = settings->learner->is_foreign ? name_what_needs_our_steps(recipe) : NULL;
+    if (unmet)
+        return FL_REJECT(error,
+                         "this job has %s, which only fl_trainer can keep to: your own code takes its own "
+                         "steps on its own data. Run fl_trainer, or leave that out of the recipe",
+                         unmet);
     FL_TRY(fl_privacy_check_scaling(settings->job, error));
     if (!guard->keeps_ledger)
         return FL_OK;

@@ -45,6 +45,7 @@ struct fl_learner {
     fl_status (*evaluate)(fl_learner *learner, const fl_turn *turn, fl_error *error);
     size_t state_size; /* of what a trainer carries from round to round; may be 0 */
     const char *device;
+    bool is_foreign;           /* it is the user's own code, whose steps and data we do not see */
     bool clips_examples;       /* it keeps to a turn's `privacy` */
     const fl_moments *moments; /* of each pooled column of a real trainer's shard; otherwise NULL */
 };

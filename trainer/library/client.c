@@ -62,8 +62,8 @@ flurry_client *flurry_new(void) {
     flurry_client *client = calloc(1, sizeof *client);
     if (!client)
         return NULL;
-    client->learner =
-        (fl_learner){.train = fl_library_offer_training, .evaluate = fl_library_offer_evaluation};
+    client->learner = (fl_learner){
+        .train = fl_library_offer_training, .evaluate = fl_library_offer_evaluation, .is_foreign = true};
     atomic_init(&client->bell, -1);
     pthread_mutex_init(&client->lock, NULL);
     pthread_cond_init(&client->changed, NULL);

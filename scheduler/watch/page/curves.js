@@ -1,6 +1,6 @@
 // The committed rounds: a card for each metric, and the charts of time and of cohorts.
 
-const SPLIT_TONES = { train: "orange", test: "blue" };
+const SPLIT_TONES = { train: "orange", validation: "teal", test: "blue" };
 const ACTIVITY_TONES = {
   download: "teal", train: "blue", upload: "violet", aggregate: "rose", evaluate: "orange", waiting: "grey",
 };
@@ -87,7 +87,8 @@ function showCohorts(history) {
   const parts = [
     { ...findSeries(history, "round", "trainers"), label: "counted", tone: "teal" },
     { ...findSeries(history, "round", "dropped"), label: "dropped", tone: "red" },
-  ];
+    { ...findSeries(history, "round", "passed_over"), label: "passed over", tone: "grey" },
+  ].filter(({ means }) => means);
   fill(byId("cohort-legend"), ...parts.map(({ label, tone, total }) => legendKey(tone, label, count(total))));
   const format = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 2 });
   cohortChart.show({ history, parts, format, whole: true });

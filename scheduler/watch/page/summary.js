@@ -36,7 +36,8 @@ function condition(data, lostAt) {
       "If it is resumed at this address, the page carries on.";
     return { label: "Disconnected", tone: "amber", title: "The scheduler does not answer.", text };
   }
-  if (now.status === "finished") return { label: "Finished", tone: "green" };
+  const { verdict } = data.history;
+  if (now.status === "finished") return { label: "Finished", tone: "green", title: verdict && "The job stopped by its rule:", text: verdict && `${verdict}.` };
   if (now.status === "failed") return { label: "Failed", tone: "red", title: "The job failed:", text: now.message };
   if (now.status === "stopped") return { label: "Stopped", tone: "amber", title: "The job is paused:", text: now.message };
   const [title, text] = holdUp(data) ?? [];
@@ -53,7 +54,7 @@ function showProgress({ job, now, history }, tone) {
   const tally = counted && now.cohort ? `: ${count(now.done)} of ${plural(now.cohort + now.dropped, "trainer")} done` : "";
   fill(byId("phase"), running ? capital(now.phase) + tally + (tally && now.dropped ? `, ${count(now.dropped)} dropped` : "") : `Ended ${clock(now.time, true)}`);
   const part = !inRound ? 0 : now.phase === "training" ? (0.9 * now.done) / (now.cohort + now.dropped || 1) : 0.9;
-  const percent = (100 * (finished + part)) / rounds;
+  const percent = now.status === "finished" && history.verdict ? 100 : (100 * (finished + part)) / rounds;
   byId("progress").className = `track ${tone}`;
   byId("progress").setAttribute("aria-valuenow", Math.floor(percent));
   byId("progress").firstChild.style.width = `${percent}%`;
@@ -81,9 +82,12 @@ function tiles({ job, now, history }) {
     findSeries(history, "test", history.leading) ?? history.series.find(({ group, name }) => group === "train" && name !== "loss"),
     findSeries(history, "test", "loss") ?? findSeries(history, "train", "loss"),
   ]);
+  const { best } = history;
+  const chosen = best && (best.group !== "test" || history.verdict); // otherwise the first tile says it
   const pace = history.rounds ? `${duration(seconds / history.rounds)} a round` : "";
   return [
     ...[...metrics].filter(Boolean).map(metricTile),
+    chosen && ["Best model", `Round ${count(best.round)}`, `by ${best.group} ${best.name}`],
     job.privacy && privacyTile(job.privacy),
     running && ["Time left", roughly(left), left === null ? "not known yet" : `until about ${clock(now.time + left, left > 43200)}`],
     ["Time in rounds", running && now.round ? roughly(seconds + now.round_seconds) : duration(seconds), pace],
