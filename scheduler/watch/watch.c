@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* The page asks every second. However many ask, its data is made no more often than this. */
-enum { FRESH_MS = 400, FAREWELL_MS = 1500 };
+enum { FRESH_MS = 400, FAREWELL_MS = 1500, LATE_PAGE_MS = 5000 };
 
 struct fl_watch {
     const fl_job *job;
@@ -206,14 +206,20 @@ void fl_watch_end(fl_watch *watch, fl_status status, const fl_error *outcome) {
         fl_log("warning: there is no report: %s", error.message);
 }
 
+/* Open pages ask in turn. Until one has heard of the end, it may be a busy browser's, and is given longer. */
+static bool owes_farewell(fl_watch *watch) {
+    double asked_at = atomic_load(&watch->asked_at);
+    double ended_at = atomic_load(&watch->ended_at);
+    double until = asked_at <= ended_at ? asked_at + LATE_PAGE_MS * 1e-3
+                                        : FL_MAX(ended_at + FAREWELL_MS * 1e-3, asked_at + FRESH_MS * 1e-3);
+    return asked_at > 0 && fl_now() < FL_MIN(until, ended_at + LATE_PAGE_MS * 1e-3);
+}
+
 void fl_watch_free(fl_watch *watch) {
     if (!watch)
         return;
-    double asked_at = atomic_load(&watch->asked_at);
-    double ended_at = atomic_load(&watch->ended_at);
-    double stay = FL_MIN(asked_at, ended_at) + FAREWELL_MS * 1e-3 - fl_now();
-    if (asked_at > 0 && stay > 0)
-        usleep((useconds_t)(stay * 1e6));
+    while (owes_farewell(watch))
+        usleep(20000);
     fl_status_page_free(watch->page);
     fl_events_close(&watch->events);
     fl_chronicle_clear(&watch->chronicle);

@@ -32,7 +32,7 @@ def test_the_cpu_passes_with_every_model_that_has_a_recipe():
 def test_a_sound_gpu_passes_in_every_mode(prefix):
     result = prefix.run("fl_trainer", "--self-test", "steps", "detector/pyramid", "--skip", "steps/[el]*")
     rows = [line.split() for line in result.stdout.splitlines()[4:]]
-    names = ["varying", "many_sizes", "restarted", "migrated", "resident", "none"]
+    names = ["varying", "many_sizes", "restarted", "transformed", "migrated", "resident", "none"]
     assert [row[0] for row in rows] == [f"steps/{name}" for name in names] + ["detector/pyramid"]
     assert all(row[2] == "same" and "-" not in row and "ok" in row for row in rows)
     for tf32, deterministic in [(0, 1), (0, 0), (1, 0)]:
