@@ -35,7 +35,7 @@ def attack(trainer: int, shard: Path, scale: float) -> None:
     optimizer = torch.optim.SGD(model.parameters(), lr=LR)
     for _ in flurry.rounds(model, samples=len(labels)):
         received = [tensor.detach().clone() for tensor in model.parameters()]
-        for batch in torch.randperm(len(labels)).split(BATCH):
+        for batch in torch.split(torch.randperm(len(labels)), BATCH):
             optimizer.zero_grad()
             torch.autograd.backward(nn.functional.cross_entropy(model(images[batch] / 255), labels[batch]))
             optimizer.step()
