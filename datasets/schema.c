@@ -116,7 +116,8 @@ static fl_status read_value(const schema_field *field, const json_t *value, fl_s
         schema->shape.vocabulary = named.vocabulary;
         return status;
     } else if (field->type == TABLE) {
-        return fl_table_shape_from_json(value, &schema->shape, error);
+        FL_TRY(fl_table_shape_from_json(value, &schema->shape, error));
+        return fl_data_shape_check(&schema->shape, error);
     } else if (field->type == STYLE) {
         return fl_picture_style_find(json_string_value(value), &schema->shape.style, error);
     }

@@ -95,7 +95,8 @@ static bool detect(const char *path) {
     fl_error ignored;
     bool listed = fl_csv_files_add(path, false, &files, &ignored) == FL_OK;
     const char *file = files.train.size > 0 ? files.train.data : files.test.data;
-    bool found = listed && fl_csv_layout_find(file, (fl_csv_hints){0}, &layout, &ignored) == FL_OK &&
+    bool found = listed && !fl_dialect_is_marked(file) &&
+                 fl_csv_layout_find(file, (fl_csv_hints){0}, &layout, &ignored) == FL_OK &&
                  layout.separator != ' ' && layout.columns > 1 &&
                  (layout.fractions || (layout.columns >= WIDE && (layout.header || layout.even))) &&
                  !is_click_log(file, &layout);

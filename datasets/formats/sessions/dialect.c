@@ -197,6 +197,12 @@ static fl_status find_mark(const char *path, bool *marked, fl_error *error) {
     return status;
 }
 
+bool fl_dialect_is_marked(const char *path) {
+    bool marked = false;
+    fl_error ignored;
+    return find_mark(path, &marked, &ignored) == FL_OK && marked;
+}
+
 fl_status fl_dialect_find(const char *path, const fl_columns *given, fl_dialect *dialect, fl_error *error) {
     *dialect = (fl_dialect){.separator = ' '};
     bool marked = false;

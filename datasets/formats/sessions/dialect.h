@@ -45,4 +45,7 @@ fl_time_form fl_column_time_form(const fl_table_start *table, size_t column);
 fl_status fl_dialect_assign_roles(const fl_table_start *table, const fl_columns *given, fl_dialect *dialect,
                                   fl_error *error);
 
+/* Whether the file starts with FL_LINES_MARK, and so is no table, whatever its ids look like. */
+bool fl_dialect_is_marked(const char *path);
+
 #endif

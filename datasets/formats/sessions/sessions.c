@@ -48,7 +48,7 @@ static bool detect(const char *path) {
 }
 
 static void add_id(fl_text *text, const char *id) {
-    if (!strpbrk(id, " \"#`")) {
+    if (!strpbrk(id, " \"#`") && !fl_starts_with(id, "\xEF\xBB\xBF")) { /* a line loses a byte-order mark */
         fl_text_add(text, id, strlen(id));
         return;
     }
