@@ -14,10 +14,11 @@ struct fl_pacing {
     } held[FL_COUNT(paces)];
 };
 
-#define EACH_WITH(hook, one)                                                                                 \
+/* Sets `one` to each pace that holds and has the hook. */
+#define EACH_WITH(hook)                                                                                      \
     for (const struct held *one = scheduler->pacing->held;                                                   \
-         (one) < scheduler->pacing->held + scheduler->pacing->count; (one)++)                                \
-        if ((one)->pace->hook)
+         one < scheduler->pacing->held + scheduler->pacing->count; one++)                                    \
+        if (one->pace->hook)
 
 fl_status fl_pace_open(fl_scheduler *scheduler, fl_error *error) {
     fl_pacing *self = scheduler->pacing = calloc(1, sizeof *self);
@@ -42,7 +43,7 @@ void fl_pace_free(fl_pacing *pacing) {
 }
 
 bool fl_pace_seat(fl_scheduler *scheduler) {
-    EACH_WITH(seat, one) {
+    EACH_WITH(seat) {
         one->pace->seat(scheduler, one->state);
         return true;
     }
@@ -50,40 +51,40 @@ bool fl_pace_seat(fl_scheduler *scheduler) {
 }
 
 void fl_pace_plan(fl_scheduler *scheduler, uint32_t *cohort, size_t count) {
-    EACH_WITH(plan, one) {
+    EACH_WITH(plan) {
         one->pace->plan(scheduler, one->state, cohort, count);
     }
 }
 
 void fl_pace_advance(fl_scheduler *scheduler) {
-    EACH_WITH(advance, one) {
+    EACH_WITH(advance) {
         one->pace->advance(scheduler, one->state);
     }
 }
 
 void fl_pace_assign(fl_scheduler *scheduler, fl_seat *seat) {
-    EACH_WITH(assign, one) {
+    EACH_WITH(assign) {
         one->pace->assign(scheduler, one->state, seat);
     }
 }
 
 bool fl_pace_keeps(fl_scheduler *scheduler, const fl_seat *seat, double seconds) {
     bool kept = true;
-    EACH_WITH(keeps, one) {
+    EACH_WITH(keeps) {
         kept &= one->pace->keeps(scheduler, one->state, seat, seconds);
     }
     return kept;
 }
 
 uint64_t fl_pace_weigh(fl_scheduler *scheduler, fl_seat *seat) {
-    EACH_WITH(weigh, one) {
+    EACH_WITH(weigh) {
         return one->pace->weigh(scheduler, one->state, seat);
     }
     return fl_seat_weight(scheduler, seat);
 }
 
 bool fl_pace_close(fl_scheduler *scheduler) {
-    EACH_WITH(close, one) {
+    EACH_WITH(close) {
         if (!one->pace->close(scheduler, one->state))
             return false;
     }
@@ -92,7 +93,7 @@ bool fl_pace_close(fl_scheduler *scheduler) {
 
 bool fl_pace_record(fl_scheduler *scheduler) {
     bool built = true;
-    EACH_WITH(describe, one) {
+    EACH_WITH(describe) {
         json_t *list = json_array();
         for (const fl_seat *seat = scheduler->seats; seat < scheduler->seats + scheduler->seat_count; seat++)
             if (seat->state == FL_DONE)
@@ -112,7 +113,7 @@ void fl_pace_hurry_scorers(fl_scheduler *scheduler) {
     if (fl_stopping_needs_scores(scheduler) && scheduler->seats == scheduler->all_seats)
         return; /* nobody is carried, so waiting gives figures that `stop` can go by */
     size_t spare = 0;
-    EACH_WITH(spare_scorers, one) {
+    EACH_WITH(spare_scorers) {
         spare += one->pace->spare_scorers(scheduler, one->state, open + scheduler->seats_in[FL_DONE]);
     }
     if (open > spare)

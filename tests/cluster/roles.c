@@ -255,7 +255,8 @@ void roles_start(node *self) {
                                           .roster = home->plan.masked ? &home->roster : NULL,
                                           .store = self->stores[0],
                                           .results = &home->results};
-        require(fl_scheduler_new(&settings, &self->machine, &error), &error);
+        if (fl_scheduler_new(&settings, &self->machine, &error) != FL_OK) /* as with a corrupt journal */
+            world_violate(home, "the scheduler cannot start: %s", error.message);
     } else if (self->peer.kind == FL_SERVER) {
         fl_server_settings settings = {.job = &home->job,
                                        .id = self->peer.id,

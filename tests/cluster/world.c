@@ -257,6 +257,8 @@ static void handle(pending_event *event) {
         if (self == self->home->nodes)
             recall_those_who_left(self->home);
         roles_start(self);
+        if (!self->machine)
+            return;
         fl_machine_wake(self->machine, self->home->now);
         settle(self);
     } else if (self->machine && (event->kind == ARRIVAL || event->life == self->life)) {

@@ -5,11 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void fuzz_require(bool property) {
-    if (!property)
-        abort();
-}
-
 const char *fuzz_file(const char *name, const uint8_t *data, size_t size) {
     const char *path = scratch_path(name);
     remove(path); /* some file systems flush a file that is truncated and written again */

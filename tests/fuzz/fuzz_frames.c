@@ -15,7 +15,7 @@ enum { HEADER = 4 };
 static void send_again(const fl_encoding *encoding, const float *values, size_t count, size_t parameters) {
     size_t dense = count * sizeof(float);
     float *frame = malloc(dense);
-    float *again = malloc(dense);
+    float *again = calloc(count, sizeof *again);
     uint8_t *scratch = malloc(fl_frame_scratch_size(count));
     fuzz_require(frame && again && scratch);
     memcpy(frame, values, dense);
