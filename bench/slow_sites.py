@@ -1,7 +1,7 @@
 """Wall time to 98% on MNIST when one of four trainers is five times slower: FedAvg, FedBuff, balanced work.
 
 The trainers are real processes, slowed from outside by SIGSTOP and SIGCONT. Three run for half of each period
-and one for a tenth, at most two at once, so that two cores are enough.
+and one for a tenth and what waking costs, at most two at once, so that two cores are enough.
 """
 
 import argparse
@@ -20,8 +20,8 @@ import psutil
 from harness import simulation, split
 
 TARGET = 0.98
-PERIOD = 0.05
-SLOTS = [(0.0, 0.5), (0.5, 1.0), (0.0, 0.5), (0.5, 0.6)]  # when in each period each trainer runs
+PERIOD = 0.2
+SLOTS = [(0.0, 0.5), (0.5, 1.0), (0.0, 0.5), (0.5, 0.612)]  # when in each period each trainer runs
 SLOW = 3
 PACES: dict[str, dict[str, object]] = {
     "FedAvg": {},
