@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <time.h>
 
 /* The page asks every second. However many ask, its data is made no more often than this. */
 enum { FRESH_MS = 400, FAREWELL_MS = 1500, LATE_PAGE_MS = 5000 };
@@ -35,6 +35,7 @@ struct fl_watch {
 
     /* The event loop never takes this lock. */
     pthread_mutex_t lock;
+    pthread_cond_t asked; /* a page has asked since the job ended */
     fl_chronicle chronicle;
     const char *status;
     fl_error message;
@@ -125,6 +126,11 @@ static fl_http_reply serve(void *context, const fl_sight *sight, const char *pat
     }
     double now = fl_now();
     atomic_store(&watch->asked_at, now);
+    if (atomic_load(&watch->ended_at) > 0) {
+        pthread_mutex_lock(&watch->lock);
+        pthread_cond_signal(&watch->asked);
+        pthread_mutex_unlock(&watch->lock);
+    }
     if (!watch->data || now - watch->data_at > FRESH_MS * 1e-3 ||
         watch->data_at <= atomic_load(&watch->ended_at)) {
         describe(watch, sight, fl_scene_add_json, &text);
@@ -168,6 +174,7 @@ fl_status fl_watch_start(fl_job_dir *dir, const fl_machine *scheduler, fl_loop *
     if (!made)
         return FL_NO_MEMORY(error);
     pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->asked, NULL);
     made->job = dir->job;
     made->folder = dir->folder;
     made->dir = dir;
@@ -207,25 +214,35 @@ void fl_watch_end(fl_watch *watch, fl_status status, const fl_error *outcome) {
 }
 
 /* Open pages ask in turn. Until one has heard of the end, it may be a busy browser's, and is given longer. */
-static bool owes_farewell(fl_watch *watch) {
+static double farewell_end(fl_watch *watch) {
     double asked_at = atomic_load(&watch->asked_at);
     double ended_at = atomic_load(&watch->ended_at);
     double until = asked_at <= ended_at ? asked_at + LATE_PAGE_MS * 1e-3
                                         : FL_MAX(ended_at + FAREWELL_MS * 1e-3, asked_at + FRESH_MS * 1e-3);
-    return asked_at > 0 && fl_now() < FL_MIN(until, ended_at + LATE_PAGE_MS * 1e-3);
+    return asked_at > 0 ? FL_MIN(until, ended_at + LATE_PAGE_MS * 1e-3) : 0;
+}
+
+static void stay_for_pages(fl_watch *watch) {
+    pthread_mutex_lock(&watch->lock);
+    while (fl_now() < farewell_end(watch)) {
+        double until = farewell_end(watch);
+        struct timespec deadline = {(time_t)until, (long)(fmod(until, 1) * 1e9)};
+        pthread_cond_clockwait(&watch->asked, &watch->lock, CLOCK_MONOTONIC, &deadline); /* fl_now's */
+    }
+    pthread_mutex_unlock(&watch->lock);
 }
 
 void fl_watch_free(fl_watch *watch) {
     if (!watch)
         return;
-    while (owes_farewell(watch))
-        usleep(20000);
+    stay_for_pages(watch);
     fl_status_page_free(watch->page);
     fl_events_close(&watch->events);
     fl_chronicle_clear(&watch->chronicle);
     fl_bytes_release(watch->last.more);
     fl_bytes_release(watch->data);
     fl_bytes_release(watch->document);
+    pthread_cond_destroy(&watch->asked);
     pthread_mutex_destroy(&watch->lock);
     free(watch);
 }
