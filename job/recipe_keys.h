@@ -47,6 +47,9 @@ void fl_key_store(const fl_key *key, json_t *value, fl_recipe *recipe);
 
 bool fl_choices_hold(const char *choices, const char *word);
 
+/* Refuses the recipe with a message, at the place where the key was set. */
+#define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
+
 /* recipe_privacy.c's part in fl_recipe_resolve. */
 fl_status fl_recipe_resolve_privacy(fl_recipe *recipe, fl_error *error);
 

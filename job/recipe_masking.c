@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-#define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
-
 fl_status fl_recipe_check_masked_cohort(const fl_recipe *recipe, fl_error *error) {
     static const char key[] = "privacy.secure_aggregation";
     int64_t cohort = recipe->federation.per_round;

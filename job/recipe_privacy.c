@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
-
 bool fl_recipe_protects(const fl_recipe *recipe, fl_privacy_level level) {
     const char *given = recipe->privacy.dp.level;
     return given && (level == FL_LEVEL_ANY || (level == FL_LEVEL_SAMPLE) == (strcmp(given, "sample") == 0));

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
-
 static bool is_null(const fl_recipe *recipe, const char *key) {
     return json_is_null(json_object_get(recipe->values, key));
 }

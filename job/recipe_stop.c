@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
-
 #define HIGHER "accuracy, top_k_accuracy, auc, recall_at_20, mrr_at_20, map, map_50"
 #define LOWER "loss, perplexity, rmse, mae"
 

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-#define BLAME(recipe, key, error, ...) (fl_error_set(error, __VA_ARGS__), fl_recipe_blame(recipe, key, error))
-
 bool fl_recipe_follows(const fl_recipe *recipe, const char *names) {
     return fl_choices_hold(names, recipe->strategy.name);
 }
