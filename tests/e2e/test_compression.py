@@ -88,7 +88,7 @@ def test_rows_change_no_bit_and_leave_out_the_items_that_a_shop_did_not_touch(tm
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize(("encoding", "fewer"), [("int8", 3.5), ("topk", 25)])
+@pytest.mark.parametrize(("encoding", "fewer"), [("bf16", 1.9), ("int8", 3.5), ("topk", 25)])
 def test_kill_9_and_three_servers_change_no_bit(make_job, encoding, fewer):
     settings = {"strategy.compression": encoding, "rounds": 30, "local.steps": 2, "federation.servers": 3}
     job = make_job(settings | {"federation.peer_timeout": 8}, recipe="mnist_mlp").start()

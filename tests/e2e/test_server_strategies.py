@@ -192,7 +192,7 @@ def test_the_largest_cohort_gives_the_same_bytes_on_one_server_and_on_three(make
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("name", ["fedyogi", "krum"])
+@pytest.mark.parametrize("name", ["fedavgm", "fedadam", "fedyogi", "median", "trimmed_mean", "krum"])
 def test_kill_9_and_other_servers_change_no_bit(make_job, name):
     settings = {"strategy.name": name, "rounds": 20, "local.steps": 2, "federation.servers": 3}
     job = make_job(BATCH_NORM | settings | {"federation.peer_timeout": 8}).start()
