@@ -32,7 +32,7 @@ install_packages() {
                 libfontconfig-dev)
             ;;
         data) wanted+=(dataset-fashion-mnist) ;;
-        test) wanted+=(libcmocka-dev python3-venv protobuf-compiler iproute2) ;;
+        test) wanted+=(libcmocka-dev python3-venv protobuf-compiler iproute2 time) ;;
         browser) # Ubuntu has Chromium only as a snap, so there the page's tests are skipped
             if grep -qx ID=debian /etc/os-release; then wanted+=(chromium fonts-liberation); fi
             ;;
